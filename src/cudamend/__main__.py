@@ -1,0 +1,3 @@
+from cudamend.cli import main
+
+main(prog_name="cudamend")

@@ -1,0 +1,15 @@
+"""The functions that `import cudamend` offers."""
+
+from cudamend.model.findings import Report
+from cudamend.report import report_on
+from cudamend.sources.text import files, reader
+
+
+def explain(text: str, *, source: str = "text") -> Report:
+    """Name the root cause in a log, a bug report or a notebook's JSON. `source` names it in the evidence.
+
+    Raises InputError if the text is empty, binary, or a broken notebook.
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"explain() takes the text itself as a str, not {type(text).__name__}")
+    return report_on(*reader.read([files.from_string(source, text)]))

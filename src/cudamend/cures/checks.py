@@ -1,0 +1,119 @@
+"""The one command that tells the candidate causes apart."""
+
+from collections.abc import Callable
+
+from cudamend.cures.cure import Case
+from cudamend.model.findings import Remedy
+
+_CONVOLUTION = {
+    "tensorflow": "import os; os.environ['TF_FORCE_GPU_ALLOW_GROWTH']='true'; import tensorflow as tf; print(tf.__version__, tf.nn.conv2d(tf.ones([1,8,8,3]), tf.ones([3,3,3,4]), [1,1,1,1], 'SAME').device)",
+    "jax": "import os; os.environ['XLA_PYTHON_CLIENT_PREALLOCATE']='false'; import jax; print(jax.__version__, jax.lax.conv(jax.numpy.ones((1,3,8,8)), jax.numpy.ones((4,3,3,3)), (1,1), 'SAME').devices())",
+    "torch": "import torch; print(torch.__version__, torch.nn.Conv2d(3,4,3).cuda()(torch.ones(1,3,8,8).cuda()).flatten(1).mm(torch.ones(144,2).cuda()).device)",
+}
+_PASTE = "Add its output to the paste, and explain that again"
+
+
+def _driver(case: Case) -> Remedy:
+    return Remedy(
+        summary=f"If this lists a GPU, the driver works there. {_PASTE}", commands=(case.shell.run("nvidia-smi"),)
+    )
+
+
+def _linux_only(summary: str, command: str) -> Callable[[Case], Remedy]:
+    return lambda case: (
+        _driver(case) if case.shell.windows else Remedy(summary=summary, commands=(case.shell.run(command),))
+    )
+
+
+def _build(case: Case) -> Remedy:
+    if case.framework is None:
+        return _driver(case)
+    gpu = "import os; os.system('nvidia-smi'); [print(k+'='+repr(v)) for k,v in os.environ.items() if k=='CUDA_VISIBLE_DEVICES']; "
+    return Remedy(
+        summary=f"This prints the GPU, the driver and the build. {_PASTE}",
+        commands=(case.shell.python(gpu + case.framework.probe),),
+    )
+
+
+def _packages(case: Case) -> Remedy:
+    return Remedy(summary=f"This lists what is installed. {_PASTE}", commands=(case.shell.pip("list"),))
+
+
+def _find_file(case: Case) -> Remedy:
+    shell = case.shell
+    file = next(iter(case.diagnosis.files), "cudnn64" if shell.windows else "libcudnn.so")
+    stem = (
+        file.partition("64_")[0] + "64_"
+        if "64_" in file
+        else file.partition(".so")[0] + ".so"
+        if ".so" in file
+        else file.removesuffix(".dll")
+    )
+    pattern = shell.quote(f"{stem}*")
+    command = f"where.exe /r C:\\ {pattern}" if shell.windows else f"find / -xdev -name {pattern} 2>/dev/null"
+    summary = "No output: it is not installed. Only other numbers: another series is. The very file: its folder is not searched, or not first"
+    return Remedy(summary=summary, commands=(shell.run(command),))
+
+
+def _tensorflow_libraries(case: Case) -> Remedy:
+    code = "import os; os.environ['TF_CPP_VMODULE']='dso_loader=2'; import tensorflow as tf; tf.config.list_physical_devices('GPU')"
+    return Remedy(
+        summary=f"This makes TensorFlow name each file that it cannot load. {_PASTE}",
+        commands=(case.shell.run(f'python -c "{code}"'),),
+    )
+
+
+def _cudnn_start(case: Case) -> Remedy:
+    suspects = {diagnosis.code for diagnosis in (case.diagnosis, *case.diagnosis.alternatives)}
+    if "memory-taken-at-start" in suspects and not suspects & {"cudnn-incompatible", "no-code-for-gpu"}:
+        name, value = (
+            ("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+            if case.concerns("jax")
+            else ("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+        )
+        summary = "Run the job again with this set. If it trains, the reserved memory was the cause; if not, explain the new log"
+        return Remedy(summary=summary, commands=(case.shell.set(name, value),))
+    code = _CONVOLUTION.get(case.framework.name if case.framework else "tensorflow")
+    if code is None:
+        return _occupancy(case)
+    summary = "A tiny convolution, with memory on demand. If it passes, the stack is sound, and memory or the program is at fault. If it fails, explain its output"
+    return Remedy(summary=summary, commands=(case.shell.run(f'python -c "{code}"'),))
+
+
+def _occupancy(case: Case) -> Remedy:
+    return Remedy(
+        summary="Run this while the job is not running: memory in use then belongs to something else",
+        commands=(case.shell.run("nvidia-smi"),),
+    )
+
+
+def _blocking(case: Case) -> Remedy:
+    return Remedy(
+        summary="Run the job again with this set. The same line failing each time points at the program",
+        commands=(case.shell.set("CUDA_LAUNCH_BLOCKING", "1"),),
+    )
+
+
+CHECKS: dict[str, Callable[[Case], Remedy]] = {
+    "blocking": _blocking,
+    "build": _build,
+    "cudnn-start": _cudnn_start,
+    "driver": _driver,
+    "driver-parts": _linux_only(
+        "The kernel module's version, then every libcuda. A copy under compat/ or stubs/ is not the driver's",
+        "cat /proc/driver/nvidia/version; /sbin/ldconfig -p | grep libcuda.so",
+    ),
+    "find-file": _find_file,
+    "host-memory": _linux_only(
+        "Watch both while the job runs: the one that fills up is the cause", "df -h /dev/shm; free -h"
+    ),
+    "kernel-log": _linux_only(f"The driver's own account. {_PASTE}", "sudo dmesg | grep -iE 'nvrm|xid'"),
+    "kernel-module": _linux_only(
+        "No output: there is no NVIDIA GPU. Otherwise it shows which driver holds the card", "lspci -k -d 10de:"
+    ),
+    "libraries": _find_file,
+    "occupancy": _occupancy,
+    "packages": _packages,
+    "tensorflow-libraries": _tensorflow_libraries,
+    "visibility": _build,
+}

@@ -1,0 +1,49 @@
+"""A cure, and the register of the functions that write them."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from cudamend import frameworks
+from cudamend.cures import planner
+from cudamend.cures.shell import Shell
+from cudamend.frameworks import Framework
+from cudamend.model.changes import Change
+from cudamend.model.diagnosis import Diagnosis
+from cudamend.model.stack import Stack
+
+
+class Cure(NamedTuple):
+    summary: str
+    commands: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()  # the versions that it would leave
+
+
+class Case(NamedTuple):
+    stack: Stack
+    diagnosis: Diagnosis
+    shell: Shell
+
+    @property
+    def framework(self) -> Framework | None:
+        return frameworks.named(self.stack, self.diagnosis.subject)
+
+    def concerns(self, *names: str) -> bool:
+        return self.framework is not None and self.framework.name in names
+
+    def works(self, cure: Cure) -> bool:
+        """A cure that changes versions counts only if the rules pass on the Stack that it would leave."""
+        return not cure.changes or planner.clears(self.stack, self.diagnosis.code, cure.changes)
+
+
+Writer = Callable[[Case], Iterable[Cure]]
+WRITERS: dict[str, Writer] = {}
+
+
+def cures(*codes: str) -> Callable[[Writer], Writer]:
+    """Register a function that yields the cures for these codes, the least invasive first."""
+
+    def register(writer: Writer) -> Writer:
+        WRITERS.update(dict.fromkeys(codes, writer))
+        return writer
+
+    return register

@@ -1,0 +1,119 @@
+"""The Stack that a change would leave. A change is offered only if the rules pass on it."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from cudamend import frameworks
+from cudamend.knowledge import companions, libraries
+from cudamend.knowledge.codes import CODES
+from cudamend.model.changes import Change, RemovePackage, SetCudnn, SetDriver, SetPackage, SetToolkit
+from cudamend.model.stack import Driver, Fact, Library, Origin, Package, Stack, Symptom
+from cudamend.rules import RULES
+
+_PLANNED = Origin("cure", None, "as the cure leaves it")
+# Some rules wait for a complaint before they trust stated versions. A cure has to satisfy those too.
+_COMPLAINT = Symptom("no-gpu-seen", _PLANNED)
+_CUDA_CAUSES = (
+    "driver-too-old",
+    "gpu-unsupported",
+    "cpu-only-build",
+    "library-missing",
+    "library-wrong-version",
+    "cudnn-mismatch",
+)
+
+
+def apply(stack: Stack, changes: Iterable[Change]) -> Stack:
+    """The old run's messages go; what they revealed of versions and files stays, unless a change replaces it."""
+    at_work = tuple(Fact(framework.name, _PLANNED) for framework in frameworks.in_question(stack))
+    stack = replace(stack, running=at_work, symptoms=(_COMPLAINT,))
+    for change in changes:
+        stack = _apply(stack, change)
+    return stack
+
+
+def _apply(stack: Stack, change: Change) -> Stack:
+    match change:
+        case SetDriver(version):
+            return replace(stack, driver=Driver(Fact(version, _PLANNED)))
+        case SetToolkit(version):
+
+            def supplied(library: Library) -> bool:
+                return any(version.matches(toolkit) for toolkit in libraries.toolkits_with(library.file))
+
+            return _loading(
+                replace(stack, toolkits=(Fact(version, _PLANNED), *stack.toolkits)), filter(supplied, stack.libraries)
+            )
+        case SetCudnn(version):
+            cudnn = Fact(version, _PLANNED)
+            files = (library for library in stack.libraries if libraries.cudnn_major(library.file) == version.major)
+            return _loading(replace(stack, cudnns=(cudnn,), loaded_cudnn=None), files)
+        case RemovePackage(name):
+            return replace(stack, packages=tuple(package for package in stack.packages if package.name != name))
+        case SetPackage():
+            return _install(stack, change)
+
+
+def _loading(stack: Stack, supplied: Iterable[Library]) -> Stack:
+    files = {library.file for library in supplied}
+    return replace(
+        stack,
+        libraries=tuple(
+            replace(library, state="loaded") if library.file in files else library for library in stack.libraries
+        ),
+    )
+
+
+def _install(stack: Stack, change: SetPackage) -> Stack:
+    installed = Package(change.name, _PLANNED, change.version, change.variant)
+    framework = next(
+        (framework for framework in frameworks.FRAMEWORKS.values() if change.name in framework.distributions), None
+    )
+    if framework is None:
+        return replace(
+            stack, packages=(installed, *(package for package in stack.packages if package.name != change.name))
+        )
+    replaced = {
+        *framework.distributions,
+        *companions.TWINS.get(framework.name, ()),
+        "cpuonly",
+        f"{framework.name}[cuda]",
+    }
+    kept = (
+        package
+        for package in stack.packages
+        if package.name not in replaced and not package.name.startswith(f"{framework.name}-cuda")
+    )
+    loaded = (stack.loaded_cudnn,) if stack.loaded_cudnn else ()
+    return replace(
+        stack,
+        packages=(installed, *kept),
+        running=(Fact(framework.name, _PLANNED),),
+        builds=tuple(build for build in stack.builds if build.framework not in (framework.name, "")),
+        copies=tuple(copy for copy in stack.copies if copy.module != framework.name),
+        # The new build asks for other files; the cuDNN that loaded is still the one that it will find.
+        libraries=tuple(library for library in stack.libraries if library.wanted_by not in (framework.name, None)),
+        cudnns=loaded or stack.cudnns,
+        loaded_cudnn=None,
+    )
+
+
+def errors(stack: Stack) -> set[str]:
+    return {diagnosis.code for rule in RULES for diagnosis in rule(stack) if diagnosis.severity == "error"}
+
+
+def clears(stack: Stack, code: str, changes: tuple[Change, ...]) -> bool:
+    """Whether the changes end this error, bring no other, and leave a CUDA stack that runs if they touch it."""
+    after = errors(apply(stack, changes))
+    if code in after or not after <= errors(apply(stack, ())):
+        return False
+    touches_cuda = any(
+        isinstance(change, SetToolkit | SetCudnn)
+        or (
+            isinstance(change, SetPackage)
+            and any(change.name in framework.distributions for framework in frameworks.FRAMEWORKS.values())
+        )
+        for change in changes
+    )
+    return not (touches_cuda and any(CODES[left].cause in _CUDA_CAUSES for left in after))

@@ -1,0 +1,109 @@
+"""Writing commands for the user's shell. Every value that comes from the input passes through `quote`."""
+
+import re
+import shlex
+
+from cudamend.model import stack as model
+from cudamend.model.stack import Stack
+
+_BARE = re.compile(r"[A-Za-z0-9_./:=+-]+")
+# cmd expands % and ! inside quotes, and IPython expands {} and $: there a value is safe only without them.
+_NEVER_SAFE = re.compile(r'[%!"`${}^\x00-\x1f]')
+
+
+class Shell:
+    def __init__(self, stack: Stack) -> None:
+        self.windows = stack.os == "windows"
+        self._is_root = stack.trait("colab", "kaggle", "container") is not None
+        self.kind: model.Shell = "posix"
+        if stack.trait("colab", "kaggle", "notebook"):
+            self.kind = "notebook"
+        elif self.windows:
+            self.kind = stack.platform.shell.value if stack.platform.shell else "powershell"
+
+    def quote(self, value: str) -> str:
+        if _BARE.fullmatch(value):
+            return value
+        if self.kind == "posix":
+            return shlex.quote(value)
+        if self.kind == "powershell":
+            return "'" + re.sub("(['\u2018\u2019\u201a\u201b])", r"\1\1", value) + "'"
+        return '"' + _NEVER_SAFE.sub("_", value).rstrip("\\") + '"'
+
+    def run(self, command: str) -> str:
+        """`command` is cudamend's own text."""
+        return f"!{command}" if self.kind == "notebook" else command
+
+    def as_root(self, command: str) -> str:
+        return self.run(command if self._is_root else f"sudo {command}")
+
+    def pip(self, options: str, *requirements: str) -> str:
+        return " ".join(
+            ("%pip" if self.kind == "notebook" else "python -m pip", options, *map(self.quote, requirements))
+        )
+
+    def conda(self, *packages: str) -> str:
+        return self.run(" ".join(("conda install -y -c conda-forge", *(f'"{package}"' for package in packages))))
+
+    def python(self, code: str) -> str:
+        """`code` is cudamend's own, with single quotes only."""
+        return code if self.kind == "notebook" else f'python -c "{code}"'
+
+    def set(self, name: str, value: str) -> str:
+        if self.kind == "notebook":
+            return f"import os; os.environ[{name!r}] = {value!r}"
+        if self.kind == "powershell":
+            return f"$env:{name} = '{value}'" if _BARE.fullmatch(value) else f"$env:{name} = {self.quote(value)}"
+        if self.kind == "cmd":
+            return f'set "{name}={_NEVER_SAFE.sub("_", value)}"'
+        return f"export {name}={self.quote(value)}"
+
+    def set_from_python(self, name: str, modules: str, expression: str, prepend: bool = False) -> str:
+        """Set a variable to what a Python expression of cudamend's own gives, optionally before its present value."""
+        code = f"import {modules};print({expression})"
+        if self.kind == "notebook":
+            rest = f" + os.pathsep + os.environ.get({name!r}, '')" if prepend else ""
+            return f"import os,{modules}; os.environ[{name!r}] = {expression}{rest}"
+        if self.kind == "powershell":
+            return f'$env:{name} = (python -c "{code}")' + (f' + ";$env:{name}"' if prepend else "")
+        if self.kind == "cmd":
+            return f'for /f "usebackq delims=" %i in (`python -c "{code}"`) do set "{name}=%i{f";%{name}%" if prepend else ""}"'
+        return f'export {name}="$(python -c "{code}"){f"${{{name}:+:${name}}}" if prepend else ""}"'
+
+    def unset(self, name: str) -> str:
+        forms = {
+            "notebook": f"import os; os.environ.pop({name!r}, None)",
+            "powershell": f"$env:{name} = $null",
+            "cmd": f"set {name}=",
+        }
+        return forms.get(self.kind, f"unset {name}")
+
+    @property
+    def search_variable(self) -> str:
+        return "PATH" if self.windows else "LD_LIBRARY_PATH"
+
+    def search_first(self, folder: str, name: str | None = None) -> str:
+        name = name or self.search_variable
+        if self.kind == "notebook":
+            return f"import os; os.environ[{name!r}] = {folder!r} + os.pathsep + os.environ.get({name!r}, '')"
+        if self.kind == "powershell":
+            return f"$env:{name} = {self.quote(folder + ';')} + $env:{name}"
+        if self.kind == "cmd":
+            return f'set "{name}={_NEVER_SAFE.sub("_", folder)};%{name}%"'
+        quoted = '"$HOME"' + self.quote(folder[1:]) if folder.startswith("~/") else self.quote(folder)
+        return f'export {name}={quoted}"${{{name}:+:${name}}}"'
+
+    def search_wheels_first(self) -> str:
+        separator, folder = (";", "bin") if self.windows else (":", "lib")
+        # CUDA 13's Windows wheels keep their DLLs one folder further down.
+        deeper = "+glob.glob(p+'/*/bin/x86_64')" if self.windows else ""
+        folders = f"'{separator}'.join(d for p in nvidia.__path__ for d in glob.glob(p+'/*/{folder}'){deeper})"
+        return self.set_from_python(self.search_variable, "glob,nvidia", folders, prepend=True)
+
+    def search_conda_first(self) -> tuple[str, ...]:
+        """On Windows, activating an environment does this already."""
+        if self.windows:
+            return ()
+        if self.kind == "notebook":
+            return (self.set_from_python("LD_LIBRARY_PATH", "sys", "sys.prefix+'/lib'", prepend=True),)
+        return ('export LD_LIBRARY_PATH="$CONDA_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"',)

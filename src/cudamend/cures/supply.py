@@ -1,0 +1,100 @@
+"""Getting CUDA's libraries and cuDNN into an environment, without root where that can be done."""
+
+from cudamend.cures.cure import Case, Cure
+from cudamend.knowledge import cuda as cuda_facts
+from cudamend.knowledge import libraries
+from cudamend.model.changes import Change, SetCudnn, SetToolkit
+from cudamend.model.version import Version
+
+# The cuDNN wheels to choose from, oldest first. 9.10.2.21 is the last that runs on every GPU of CUDA 11 and 12.
+_CUDNN_WHEELS = {
+    (11, False): ("8.6.0.163", "8.9.6.50", "9.10.2.21"),
+    (11, True): ("8.9.4.25", "9.10.2.21"),
+    (12, False): ("8.9.7.29", "9.10.2.21"),
+    (12, True): ("8.9.7.29", "9.10.2.21"),
+}
+_CONDA_CUDNN = ("7.6", "8.0", "8.1", "8.2", "8.4", "8.9", "9.10")
+# NVIDIA's apt packages, for Colab, whose own cuDNN is one of these and comes first on its search path.
+_APT_CUDNN = {(11, "8.1"): "libcudnn8=8.1.0.77-1+cuda11.2", (11, "8.6"): "libcudnn8=8.6.0.163-1+cuda11.8",
+              (12, "8.9"): "libcudnn8=8.9.7.29-1+cuda12.2"}  # fmt: skip
+_FIRST_WITH_WHEELS = Version("11.1")  # CUDA 11's wheels lack the cuSOLVER 10 of 11.0
+
+
+def supply(
+    case: Case, cuda: Version, components: tuple[str, ...], cudnn: Version | None, in_conda: bool = False
+) -> Cure | None:
+    """Install these components of this CUDA, and a cuDNN that a build for `cudnn` accepts."""
+    without_wheels = cuda.major < 11 or ("cusolver" in components and cuda.below(_FIRST_WITH_WHEELS))
+    if case.stack.trait("jetson"):
+        return None
+    if case.stack.trait("colab") and cudnn and not components and (cure := _from_apt(case, cuda, cudnn)):
+        return cure
+    if without_wheels or ((in_conda or case.stack.trait("conda")) and cuda.major == 11):
+        return _from_conda(case, cuda, components, cudnn)
+    return _from_wheels(case, cuda, components, cudnn)
+
+
+def provided(cuda: Version | None, cudnn: Version | None) -> tuple[Change, ...]:
+    return (*([SetToolkit(cuda)] if cuda else []), *([SetCudnn(cudnn)] if cudnn else []))
+
+
+def _what(cuda: Version | None, cudnn: Version | None) -> str:
+    return " and ".join(
+        [*([f"the CUDA {cuda} libraries"] if cuda else []), *([f"cuDNN {cudnn.series}"] if cudnn else [])]
+    )
+
+
+def _first_accepted(choices: tuple[str, ...], built: Version) -> Version | None:
+    return next(
+        (found for found in map(Version, choices) if found.major == built.major and not found.below(built.series)), None
+    )
+
+
+def _from_apt(case: Case, cuda: Version, built: Version) -> Cure | None:
+    cudnn = _first_accepted(tuple(series for major, series in _APT_CUDNN if major == cuda.major), built)
+    if cudnn is None:
+        return None
+    install = f"apt-get install -y --allow-downgrades --allow-change-held-packages {_APT_CUDNN[cuda.major, str(cudnn)]}"
+    commands = (case.shell.as_root("apt-get update"), case.shell.as_root(install))
+    return Cure(f"Replace Colab's cuDNN with {cudnn}, then restart the runtime", commands, provided(None, cudnn))
+
+
+def _from_conda(case: Case, cuda: Version, components: tuple[str, ...], built: Version | None) -> Cure | None:
+    cudnn = _first_accepted(_CONDA_CUDNN, built) if built else None
+    if (built and cudnn is None) or cuda.below("9.2"):
+        return None
+    # CUDA 11 without a minor stands for any build that 11.8 serves.
+    toolkit = Version("11.8") if cuda.major == 11 and (len(cuda.parts) == 1 or cuda.matches("11.4")) else cuda.series
+    packages = [f"cudatoolkit={toolkit}", *([f"cudnn={cudnn}"] if cudnn else [])]
+    where = (
+        "this conda environment"
+        if case.stack.trait("conda")
+        else "a conda environment (Miniforge installs conda without root)"
+    )
+    summary = f"Install {_what(toolkit if components else None, cudnn)} into {where}"
+    return Cure(summary, (case.shell.conda(*packages), *case.shell.search_conda_first()), provided(toolkit, cudnn))
+
+
+def _from_wheels(case: Case, cuda: Version, components: tuple[str, ...], built: Version | None) -> Cure | None:
+    shell = case.shell
+    wheels = [wheel for component in components if (wheel := libraries.wheel_for(component, cuda.major))]
+    cudnn = None
+    if built:
+        cudnn = _first_accepted(_CUDNN_WHEELS.get((cuda.major, shell.windows), ()), built)
+        if cudnn is None and (built.major < 9 or cuda.major < 12):
+            return None
+        wheel = libraries.wheel_for("cudnn", cuda.major)
+        wheels.append(f"{wheel}=={cudnn}" if cudnn else f"{wheel}>={built.series},<{built.major + 1}")
+        cudnn = cudnn or max(built.series, cuda_facts.FIRST_CUDNN_WITHOUT_PASCAL)
+    if not wheels:
+        return None
+    toolkit = Version({11: "11.8", 12: "12.9"}.get(cuda.major, str(cuda.major))) if components else None
+    lasts = (
+        "It lasts for the scripts that this notebook starts with !python"
+        if shell.kind == "notebook"
+        else "The second line lasts for this terminal only"
+    )
+    summary = f"Install {_what(toolkit and Version(str(cuda.major)), cudnn) or 'it'} from NVIDIA's wheels, and have the loader look there first. {lasts}"
+    return Cure(
+        summary, (shell.pip("install", *dict.fromkeys(wheels)), shell.search_wheels_first()), provided(toolkit, cudnn)
+    )

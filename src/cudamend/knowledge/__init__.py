@@ -1,0 +1,1 @@
+"""What cudamend knows without looking at a machine. Each table names its source."""

@@ -1,0 +1,12 @@
+"""The manual page of one finding."""
+
+from typing import NamedTuple
+
+from cudamend.model.findings import Cause
+
+
+class Entry(NamedTuple):
+    cause: Cause
+    headline: str
+    explanation: str
+    example: str  # a test proves that this text gives this code

@@ -1,0 +1,1 @@
+"""The records that every source, rule and cure shares."""

@@ -1,0 +1,75 @@
+"""What cudamend reports. These records are the public API, and their JSON form is the published schema."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+Cause = Literal[
+    "no-driver", "driver-too-old", "driver-mismatch", "gpu-hidden", "gpu-fault", "gpu-unsupported",
+    "cpu-only-build", "mixed-install", "companion-mismatch", "dependency-mismatch",
+    "library-missing", "library-wrong-version", "library-not-on-path", "library-shadowed",
+    "library-dependency-missing", "cudnn-mismatch", "compiler-tools",
+    "gpu-memory-reserved", "gpu-out-of-memory", "host-out-of-memory",
+    "code-or-data", "harmless",
+]  # fmt: skip
+Severity = Literal["error", "warning", "info"]
+Confidence = Literal["certain", "likely", "possible"]
+
+
+class InputError(ValueError):
+    """The input cannot be read. The message names it and says why."""
+
+
+class Evidence(Struct, frozen=True, kw_only=True):
+    """A piece of the input. `consequence` marks a message that follows from the finding."""
+
+    source: str
+    line: int | None
+    text: str
+    consequence: bool = False
+
+
+class Remedy(Struct, frozen=True, kw_only=True):
+    """One thing to do. The commands are for the shell that the report names, in order."""
+
+    summary: str
+    commands: tuple[str, ...] = ()
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One fault. With `alternative` set, it is a less likely explanation of the finding before it."""
+
+    cause: Cause
+    code: str
+    severity: Severity
+    confidence: Confidence
+    summary: str
+    evidence: tuple[Evidence, ...]
+    remedies: tuple[Remedy, ...]
+    will_not_help: tuple[str, ...] = ()
+    alternative: bool = False
+    next_check: Remedy | None = None
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """The answer: the root cause first. `stack` is provisional, and its keys may change between releases."""
+
+    schema: Literal[1] = 1
+    recognised: bool
+    shell: Literal["posix", "powershell", "cmd", "notebook"]
+    findings: tuple[Finding, ...]
+    unexplained: tuple[Evidence, ...]
+    other_machines: tuple[Evidence, ...]
+    stack: dict[str, Any]
+
+    @property
+    def exit_code(self) -> int:
+        """1 if an error was found, 3 if nothing was recognised, else 0."""
+        if any(finding.severity == "error" for finding in self.findings):
+            return 1
+        return 0 if self.recognised else 3
+
+    def to_json(self) -> str:
+        """The object that `--json` prints."""
+        return msgspec.json.format(msgspec.json.encode(self), indent=2).decode()

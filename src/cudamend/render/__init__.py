@@ -1,0 +1,1 @@
+"""Reports and manual pages as text."""

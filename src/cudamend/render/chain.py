@@ -1,0 +1,59 @@
+"""The line GPU -> driver -> CUDA -> cuDNN -> framework, with the broken link marked."""
+
+from typing import NamedTuple
+
+from cudamend import frameworks
+from cudamend.model.findings import Finding
+from cudamend.model.stack import Fact, Stack
+from cudamend.model.version import Version
+
+_BROKEN_LINK = {
+    "gpu-hidden": "GPU", "gpu-fault": "GPU", "gpu-memory-reserved": "GPU", "gpu-out-of-memory": "GPU",
+    "no-driver": "driver", "driver-too-old": "driver", "driver-mismatch": "driver",
+    "library-missing": "CUDA", "library-wrong-version": "CUDA", "library-not-on-path": "CUDA", "library-shadowed": "CUDA",
+    "library-dependency-missing": "CUDA", "compiler-tools": "CUDA", "cudnn-mismatch": "cuDNN",
+    "gpu-unsupported": "framework", "cpu-only-build": "framework", "mixed-install": "framework",
+    "companion-mismatch": "framework", "dependency-mismatch": "framework",
+}  # fmt: skip
+
+
+class Link(NamedTuple):
+    text: str
+    broken: bool
+
+
+def chain(stack: Stack, findings: tuple[Finding, ...]) -> list[Link]:
+    """Empty when too little is known to draw it."""
+    framework = frameworks.main_framework(stack)
+    build = framework.build(stack) if framework else None
+    own = build if framework and framework.has_own_libraries(stack) else None
+    gpu = next((gpu for gpu in stack.gpus if gpu.name), None)
+    links = {
+        "GPU": gpu.name if gpu else None,
+        "driver": _labelled("driver", stack.driver.version),
+        "CUDA": _labelled("CUDA", (own and own.cuda) or next(iter(stack.toolkits), None)),
+        "cuDNN": _labelled("cuDNN", stack.loaded_cudnn or (own and own.cudnn) or next(iter(stack.cudnns), None)),
+        "framework": _labelled(framework.title, build.version) if framework and build else None,
+    }
+    if not any(links.values()):
+        return []
+    broken = {
+        _link_of(finding)
+        for finding in findings
+        if finding.severity == "error" and not finding.alternative and finding.confidence != "possible"
+    }
+    unknown = {"framework": framework.title if framework else "framework"}
+    return [Link(text or f"{unknown.get(name, name)} ?", name in broken) for name, text in links.items()]
+
+
+def _labelled(name: str, fact: Fact[Version] | None) -> str | None:
+    if fact is None:
+        return None
+    return f"{name} {fact.value}" + ("" if fact.origin.basis == "observed" else f" ({fact.origin.basis})")
+
+
+def _link_of(finding: Finding) -> str | None:
+    link = _BROKEN_LINK.get(finding.cause)
+    if finding.code == "no-nvidia-gpu":
+        return "GPU"
+    return "cuDNN" if link == "CUDA" and "cudnn" in finding.summary.lower() else link

@@ -1,0 +1,59 @@
+"""The manual page of a finding: for the terminal, and as the catalogue in the docs."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from cudamend.api import explain
+from cudamend.knowledge.codes import CODES
+from cudamend.model.findings import Cause, Finding
+from cudamend.render.terminal import Screen
+
+
+def _example_finding(code: str) -> Finding:
+    return next(finding for finding in explain(CODES[code].example).findings if finding.code == code)
+
+
+def page(code: str, screen: Screen) -> str:
+    entry, finding = CODES[code], _example_finding(code)
+    lines = [*screen.paragraph(f"{code}: {entry.headline}", "", "  ", bold=True), f"  Cause: {entry.cause}", ""]
+    lines += [*screen.paragraph(entry.explanation, "  "), "", "  Example:"]
+    lines += [f"    {line}" for line in entry.example.splitlines()]
+    if finding.remedies:
+        lines += ["", "  Cures for this example; `cudamend explain` fits them to your machine:"]
+    for remedy in finding.remedies:
+        lines += screen.paragraph(f"- {remedy.summary}{':' if remedy.commands else '.'}", "  ", "    ")
+        lines += [f"      {command}" for command in remedy.commands]
+    return "\n".join(lines)
+
+
+def codes_of(cause: str) -> list[str]:
+    return [code for code, entry in CODES.items() if entry.cause == cause]
+
+
+def listing(causes: tuple[str, ...], screen: Screen) -> str:
+    lines = []
+    for cause in causes:
+        lines += screen.paragraph(cause, bold=True)
+        for code in codes_of(cause):
+            lines += screen.paragraph(f"{code}: {CODES[code].headline}", "  ", "      ")
+    return "\n".join(lines)
+
+
+def catalogue() -> str:
+    return "\n".join(_catalogue())
+
+
+def _catalogue() -> Iterator[str]:
+    yield "# Findings\n"
+    yield "Every code that cudamend reports, by cause. `cudamend why CODE` prints the same text. The cures are those for"
+    yield "the example; `cudamend explain` fits them to the machine. `./dev docs` generates this page.\n"
+    for cause in get_args(Cause):
+        yield f"## {cause}\n"
+        for code in codes_of(cause):
+            entry = CODES[code]
+            yield f"### `{code}`\n\n**{entry.headline}.** {entry.explanation}\n\n```text\n{entry.example}\n```\n"
+            for remedy in _example_finding(code).remedies:
+                yield f"- {remedy.summary}{':' if remedy.commands else '.'}"
+                if remedy.commands:
+                    yield from ("  ```", *(f"  {command}" for command in remedy.commands), "  ```")
+            yield ""

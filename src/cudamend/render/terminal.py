@@ -1,0 +1,170 @@
+"""A Report on one screen: the verdict, the proof, the next thing to type."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from itertools import takewhile
+
+import click
+
+from cudamend.model.findings import Evidence, Finding, Remedy, Report
+from cudamend.model.stack import Stack
+from cudamend.render.chain import chain
+
+_COLOURS = {"error": "red", "warning": "yellow", "info": "green"}
+_FANCY = {"error": "✗", "warning": "!", "info": "✓", "bar": "│", "arrow": "→", "dot": "·"}
+_PLAIN = {"error": "x", "warning": "!", "info": "ok", "bar": "|", "arrow": "->", "dot": "-"}
+_WHERE = {
+    "notebook": ", in a notebook cell",
+    "powershell": ", in PowerShell",
+    "cmd": ", in the Command Prompt",
+    "posix": "",
+}
+_EVIDENCE_SHOWN = 5
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+WHAT_TO_PASTE = (
+    "Paste the whole output of the failing run, from its first line through the traceback, "
+    "together with the output of `nvidia-smi` and `python -m pip list`."
+)
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("?", text)
+
+
+class Screen:
+    def __init__(self, width: int, unicode: bool, name_sources: bool = False) -> None:
+        self._name_sources = name_sources
+        self._width = max(40, min(width, 120))
+        self._signs = _FANCY if unicode else _PLAIN
+
+    def report(self, report: Report, stack: Stack) -> str:
+        return "\n".join(self._report(report, stack)).strip("\n")
+
+    def _report(self, report: Report, stack: Stack) -> Iterator[str]:
+        faults = [finding for finding in report.findings if finding.severity != "info"]
+        if not report.recognised:
+            yield from self.paragraph("Nothing in this text is a GPU fault that cudamend knows.", bold=True)
+        elif not report.findings:
+            yield from self.paragraph(f"{self._signs['info']} No fault shows in this text.", bold=True)
+        shown: set[tuple[str, ...]] = set()
+        for index, finding in enumerate(faults or report.findings):
+            if finding.alternative:
+                continue
+            rivals = _rivals(report.findings, index)
+            yield from self._finding(finding, rivals, report.shell, shown)
+        for item in report.unexplained:
+            yield from (
+                "",
+                *self.paragraph("This error is not one that cudamend knows:", "  "),
+                *self._evidence([item]),
+            )
+        yield ""
+        if links := chain(stack, report.findings):
+            drawn = [f"{link.text} {self._signs['error']}" if link.broken else link.text for link in links]
+            joined = f" {self._signs['arrow']} ".join(link.replace(" ", "\xa0") for link in drawn)
+            yield from (line.replace("\xa0", " ") for line in self.paragraph(joined, "  "))
+        for finding in report.findings if faults else ():
+            if finding.severity == "info":
+                yield from self.paragraph(f"{finding.summary}.", "  ")
+        if report.other_machines:
+            places = ", ".join(self._place(item) for item in report.other_machines[:5])
+            yield from self.paragraph(
+                f"The text also describes other machines ({places}). Only the first is diagnosed.", "  "
+            )
+        if not report.findings:
+            yield from self.paragraph(
+                WHAT_TO_PASTE
+                if not report.recognised
+                else f"If a job fails all the same: {WHAT_TO_PASTE[0].lower()}{WHAT_TO_PASTE[1:]}",
+                "  ",
+            )
+        elif faults:
+            yield from self.paragraph(f"More: cudamend why {faults[0].code}", "  ", dim=True)
+
+    def _finding(
+        self, finding: Finding, rivals: list[Finding], shell: str, shown: set[tuple[str, ...]]
+    ) -> Iterator[str]:
+        yield ""
+        hedge = {"possible": "Possibly: ", "likely": "Most likely: " if rivals else ""}.get(finding.confidence, "")
+        yield from self.paragraph(
+            f"{self._signs[finding.severity]} {hedge}{finding.summary}",
+            "",
+            "  ",
+            fg=_COLOURS[finding.severity],
+            bold=True,
+        )
+        yield click.style(f"  {finding.code} {self._signs['dot']} {finding.confidence}", dim=True)
+        yield ""
+        yield from self._evidence(list(finding.evidence))
+        for number, remedy in enumerate(finding.remedies):
+            label = "Fix" + (_WHERE[shell] if remedy.commands else "") if number == 0 else "Else"
+            if remedy.commands and any(set(remedy.commands) <= set(earlier) for earlier in shown):
+                yield from ("", *self.paragraph(f"{label}: the commands above cure this too.", "  "))
+                continue
+            shown.add(remedy.commands)
+            yield from self._remedy(label, remedy)
+        for advice in finding.will_not_help:
+            yield from self.paragraph(f"Will not help: {_lowered(advice)}.", "  ", "    ")
+        if rivals:
+            yield from ("", "  The text also fits:")
+        for rival in rivals:
+            yield from self.paragraph(f"- {rival.summary} ({rival.code})", "    ", "      ")
+        if finding.next_check:
+            yield from self._remedy("To tell them apart" if rivals else "To make sure", finding.next_check)
+
+    def _remedy(self, label: str, remedy: Remedy) -> Iterator[str]:
+        yield ""
+        summary = _lowered(remedy.summary.removeprefix("Or, ").removeprefix("Or "))
+        yield from self.paragraph(f"{label}: {summary}{':' if remedy.commands else '.'}", "  ")
+        # Never wrapped: a command has to survive being pasted.
+        yield from (click.style(f"    {printable(command)}", fg="cyan") for command in remedy.commands)
+
+    def _place(self, item: Evidence) -> str:
+        return printable(f"{item.source}, line {item.line}" if self._name_sources else f"line {item.line}")
+
+    def _evidence(self, items: list[Evidence]) -> Iterator[str]:
+        places = [self._place(item) for item in items[:_EVIDENCE_SHOWN]]
+        margin = max(map(len, places), default=0)
+        for place, item in zip(places, items, strict=False):
+            note = "  (follows from it)" if item.consequence else ""
+            room = max(30, self._width - margin - len(note) - 7)
+            text = printable(item.text)
+            quote = text if len(text) <= room else text[: room - 3].rstrip() + "..."
+            yield f"    {place:>{margin}} {self._signs['bar']} {quote}{click.style(note, dim=True) if note else ''}"
+        if len(items) > _EVIDENCE_SHOWN:
+            yield f"    {'':>{margin}} {self._signs['bar']} and {len(items) - _EVIDENCE_SHOWN} more"
+
+    def paragraph(
+        self,
+        text: str,
+        indent: str = "",
+        hanging: str | None = None,
+        fg: str | None = None,
+        bold: bool = False,
+        dim: bool = False,
+    ) -> list[str]:
+        lines = textwrap.wrap(
+            printable(text),
+            self._width,
+            initial_indent=indent,
+            subsequent_indent=indent if hanging is None else hanging,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        return (
+            [click.style(line, fg=fg, bold=bold or None, dim=dim or None) for line in lines]
+            if fg or bold or dim
+            else lines
+        )
+
+
+def _rivals(findings: tuple[Finding, ...], index: int) -> list[Finding]:
+    return list(takewhile(lambda finding: finding.alternative, findings[index + 1 :]))
+
+
+def _lowered(sentence: str) -> str:
+    """Lower the first letter, unless the first word is a name such as NCCL or Triton."""
+    first = sentence.split(" ", 1)[0]
+    return sentence if first in ("Triton", "NCCL") else sentence[0].lower() + sentence[1:]

@@ -1,0 +1,73 @@
+"""From a Stack to the Report: diagnoses, with their cures and their evidence."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from cudamend import rules
+from cudamend.cures import Case, cures_for
+from cudamend.cures.checks import CHECKS
+from cudamend.cures.dead_ends import dead_ends
+from cudamend.cures.shell import Shell
+from cudamend.knowledge.codes import CODES
+from cudamend.knowledge.symptoms import CIRCUMSTANCES
+from cudamend.model.diagnosis import Diagnosis
+from cudamend.model.findings import Evidence, Finding, Remedy, Report
+from cudamend.model.stack import Origin, Stack
+from cudamend.rules.leftovers import unexplained
+
+
+def report_on(stack: Stack, other_machines: Iterable[Origin] = ()) -> Report:
+    shell = Shell(stack)
+    diagnoses = rules.diagnose(stack)
+    unknown = unexplained(stack, diagnoses)
+    return Report(
+        recognised=bool(diagnoses) or (_describes_a_stack(stack) and not unknown),
+        shell=shell.kind,
+        findings=tuple(_findings(stack, diagnoses, shell)),
+        unexplained=_evidence(unknown),
+        other_machines=_evidence(other_machines),
+        stack=msgspec.to_builtins(stack, enc_hook=str),
+    )
+
+
+def _describes_a_stack(stack: Stack) -> bool:
+    telling_symptoms = any(symptom.kind not in CIRCUMSTANCES for symptom in stack.symptoms)
+    versions = any(package.version for package in stack.packages)
+    return bool(stack.gpus or stack.driver.version or stack.toolkits or stack.libraries or versions or telling_symptoms)
+
+
+def _findings(stack: Stack, diagnoses: list[Diagnosis], shell: Shell) -> Iterator[Finding]:
+    for diagnosis in diagnoses:
+        yield _finding(Case(stack, diagnosis, shell), alternative=False)
+        for other in diagnosis.alternatives:
+            yield _finding(Case(stack, other, shell), alternative=True)
+
+
+def _finding(case: Case, alternative: bool) -> Finding:
+    diagnosis = case.diagnosis
+    entry = CODES[diagnosis.code]
+    shown = {(origin.source, origin.line, origin.text) for origin in diagnosis.evidence}
+    consequences = (
+        origin for origin in diagnosis.consequences if (origin.source, origin.line, origin.text) not in shown
+    )
+    return Finding(
+        cause=entry.cause,
+        code=diagnosis.code,
+        severity=diagnosis.severity,
+        confidence=diagnosis.confidence,
+        summary=diagnosis.summary or entry.headline,
+        evidence=_evidence(diagnosis.evidence) + _evidence(consequences, consequence=True),
+        remedies=tuple(Remedy(summary=cure.summary, commands=cure.commands) for cure in cures_for(case)),
+        will_not_help=() if alternative else tuple(dead_ends(case)),
+        alternative=alternative,
+        next_check=CHECKS[diagnosis.next_check](case) if diagnosis.next_check else None,
+    )
+
+
+def _evidence(origins: Iterable[Origin], consequence: bool = False) -> tuple[Evidence, ...]:
+    found = (
+        Evidence(source=origin.source, line=origin.line, text=origin.text, consequence=consequence)
+        for origin in origins
+    )
+    return tuple(dict.fromkeys(found))

@@ -1,0 +1,50 @@
+"""From a file or a string to the excerpts that are worth reading."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import IO, cast
+
+import webencodings
+
+from cudamend.model.findings import InputError
+from cudamend.sources.text.paste import Excerpt
+
+CHUNK = 512 * 1024
+_NOTEBOOK_START = re.compile(
+    r'\s*\{\s*"(?:cells|nbformat(?:_minor)?)"\s*:|\s*\{\s*"metadata"\s*:.{0,4000}"(?:cells|nbformat)"', re.DOTALL
+)
+# Escape, backspace, bell and NUL occur in real logs; the other control codes do not.
+_NEVER_IN_TEXT = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+
+
+def from_stream(source: str, stream: IO[bytes]) -> list[Excerpt]:
+    chunks, _ = webencodings.iter_decode(iter(partial(stream.read, CHUNK), b""), "utf-8")
+    return _excerpts(source, cast(Iterator[str], chunks))
+
+
+def from_string(source: str, text: str) -> list[Excerpt]:
+    text = text.removeprefix("\ufeff")
+    return _excerpts(source, (text[start : start + CHUNK] for start in range(0, len(text), CHUNK)))
+
+
+def _excerpts(source: str, chunks: Iterator[str]) -> list[Excerpt]:
+    start = ""
+    while len(start) <= CHUNK and (chunk := next(chunks, None)) is not None:
+        start += chunk
+    whole = len(start) <= CHUNK
+    if whole and not start.strip():
+        raise InputError(f"{source} is empty")
+    sample = start.replace("\0", "")[:8192]
+    if (whole and not sample.strip()) or len(_NEVER_IN_TEXT.findall(sample)) * 50 > len(sample):
+        raise InputError(f"{source} is a binary file, not a log; unpack it, or copy the text out of it")
+    if source.lower().endswith(".ipynb") or _NOTEBOOK_START.match(start):
+        from cudamend.sources.text.notebook import notebook_excerpts
+
+        return notebook_excerpts(source, chain([start], chunks))
+    if whole:
+        return [Excerpt(source, 1, start)]
+    from cudamend.sources.text import sieve
+
+    return sieve.excerpts(source, chain([start], chunks))

@@ -1,0 +1,167 @@
+"""Undoing what happens to text on its way into a bug report.
+
+A Paste is one long line with single spaces, so wrapped, joined and indented text all read alike. It remembers where
+each piece came from.
+"""
+
+import copy
+import re
+import string
+import unicodedata
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from cudamend.model.stack import Basis, Origin
+
+Span = tuple[int, int]
+
+_ESCAPES = re.compile(
+    r"(?:[\x1b\u241b\ufffd]|\^\[|\\(?:u001b|x1b|033))\[[0-9;?]{0,40}[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)?"
+)
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ud800-\udfff\ufeff]"
+)
+_TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2014": "-", "`": " ", "**": " ",
+               "&gt;": ">", "&lt;": "<", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&amp;": "&", "&nbsp;": " "}  # fmt: skip
+# These cannot be mistaken for content, so they go wherever joining the lines left them.
+_PREFIX_ANYWHERE = (
+    r">{1,9}(?= |$)|\[(?:rank|default) ?\d+\]:?|\[\d+,\d+\]<std(?:out|err)>:|\([\w -]{1,40} pid=\d+[^)]{0,40}\)"
+    r"|#\d+ \d+\.\d+(?= |$)|[a-z][\w.-]{0,60}[-_]\d+ {1,20}\|(?= |$)|\[pod/[\w./-]{1,200}\]"
+)
+_PREFIX_AT_START = r">{1,9}|\[\d+\]:?(?= )|\d{1,4}:(?= )|[a-z][\w.-]{0,60} {1,20}\|(?= )|\d{4}-\d\d-\d\dT[\d:.]+Z"
+_LEADING_PREFIXES = re.compile(rf"(?: {{0,8}}(?:{_PREFIX_ANYWHERE}|{_PREFIX_AT_START}) ?){{1,6}}")
+_INNER_PREFIX = re.compile(rf"(?<= )(?:{_PREFIX_ANYWHERE})")
+_NEW_RECORD = re.compile(
+    r"\s*$|\d{4}-\d\d-\d\d |[IWEF]\d{4} |  File \"|Traceback |\+[-=]{3}|\|[ =-]|\[[\d ]|[A-Z]\w+Error: |[A-Z]{4,7}:\w"
+)
+_CONSOLE_WIDTHS = (79, 80, 99, 100, 119, 120, 132)
+_LOG_HEADER = re.compile(r".{0,220}?\.(?:cc|cpp|h|py):\d+\] ")
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_QUOTE_LENGTH = 240
+
+
+class Excerpt(NamedTuple):
+    source: str
+    first_line: int
+    text: str
+
+
+class _Row(NamedTuple):
+    source: str
+    number: int
+    text: str
+    width: int
+
+
+class Paste:
+    def __init__(self, excerpts: Iterable[Excerpt]) -> None:
+        self._starts: list[int] = []
+        self._places: list[tuple[str, int]] = []
+        lines: list[str] = []
+        offset = 0
+        for row in _unwrapped([row for excerpt in excerpts for row in _rows(excerpt)]):
+            if line := " ".join(_plain(row.text).split()):
+                self._starts.append(offset)
+                self._places.append((row.source, row.number))
+                lines.append(line)
+                offset += len(line) + 1
+        self.text = " ".join(lines)
+
+    @cached_property
+    def lower(self) -> str:
+        """Same offsets as `text`, which str.lower() does not promise."""
+        lowered = self.text.lower()
+        return lowered if len(lowered) == len(self.text) else self.text.translate(_LOWER)
+
+    def find(self, pattern: str, needs: str | tuple[str, ...] = "") -> Iterator[re.Match[str]]:
+        """Matches in the lower-cased text. `needs` names literals, one of which every match holds: compiling costs."""
+        if any(word in self.lower for word in ((needs,) if isinstance(needs, str) else needs)):
+            yield from re.finditer(pattern, self.lower)
+
+    def first(self, pattern: str, needs: str | tuple[str, ...] = "") -> re.Match[str] | None:
+        return next(self.find(pattern, needs), None)
+
+    def as_written(self, match: re.Match[str], group: int | str = 0) -> str:
+        return self.text[match.start(group) : match.end(group)] if match[group] else ""
+
+    def before(self, offset: int, length: int) -> str:
+        return self.lower[max(0, offset - length) : offset]
+
+    def line_span(self, offset: int) -> Span:
+        index = bisect_right(self._starts, offset)
+        return self._starts[index - 1], self._starts[index] - 1 if index < len(self._starts) else len(self.text)
+
+    def origin(self, span: Span, basis: Basis = "observed") -> Origin:
+        """Quote the lines around a span, without the logger's header, and only the span's part of a long line."""
+        start, end = span
+        source, number = self._places[bisect_right(self._starts, start) - 1]
+        first, last = self.line_span(start)[0], self.line_span(max(start, end - 1))[1]
+        if header := _LOG_HEADER.match(self.text, first, start):
+            first = header.end()
+        if end - first > _QUOTE_LENGTH * 2 // 3:
+            first = start
+        quote = self.text[first : min(last, first + _QUOTE_LENGTH)].strip()
+        return Origin(source, number, quote + ("..." if last > first + _QUOTE_LENGTH else ""), basis)
+
+    def keeping(self, spans: Iterable[Span]) -> "Paste":
+        """The same Paste with all else blanked out."""
+        pieces, done = [], 0
+        for start, end in spans:
+            pieces += ["\n" * (start - done), self.text[start:end]]
+            done = end
+        kept = copy.copy(self)
+        kept.text = "".join(pieces).ljust(len(self.text), "\n")
+        vars(kept).pop("lower", None)
+        return kept
+
+
+def _rows(excerpt: Excerpt) -> Iterator[_Row]:
+    text = _INVISIBLE.sub("", _ESCAPES.sub("", excerpt.text))
+    for number, line in enumerate(text.split("\n"), excerpt.first_line):
+        # A progress bar redraws itself after a carriage return, and errors land among the drawings.
+        for drawing in line.rstrip("\r").split("\r"):
+            prefixes = _LEADING_PREFIXES.match(drawing)
+            yield _Row(excerpt.source, number, drawing[prefixes.end() :] if prefixes else drawing, len(drawing))
+
+
+def _plain(line: str) -> str:
+    line = unicodedata.normalize("NFKC", line)
+    for fancy, plain in _TYPOGRAPHY.items():
+        line = line.replace(fancy, plain)
+    return _INNER_PREFIX.sub("", line) if any(sign in line for sign in ">[(#|") else line
+
+
+def _unwrapped(rows: list[_Row]) -> Iterator[_Row]:
+    """Rejoin the lines that a console broke at its right edge, in the middle of a word."""
+    widths = _wrap_widths(rows)
+    pieces: list[_Row] = []
+    for row in rows:
+        if pieces and (pieces[-1].width not in widths or _NEW_RECORD.match(row.text)):
+            yield pieces[0]._replace(text="".join(piece.text for piece in pieces))
+            pieces = []
+        pieces.append(row)
+    if pieces:
+        yield pieces[0]._replace(text="".join(piece.text for piece in pieces))
+
+
+def _wrap_widths(rows: list[_Row]) -> set[int]:
+    """Widths that too many lines share for chance, or that a console has and no line exceeds."""
+    full = [row for row in set(rows) if row.width >= 60]
+    if not full or _wrapped_between_words(rows):
+        return set()
+    counts = Counter(width for width, _ in {(row.width, row.text) for row in full})
+    widest = max(counts)
+    widths = {width for width in _CONSOLE_WIDTHS if counts[width] >= max(3, len(full) // 5)}
+    if widest in _CONSOLE_WIDTHS or (counts[widest] >= 2 and widest <= 250):
+        widths.add(widest)
+    return widths
+
+
+def _wrapped_between_words(rows: list[_Row]) -> bool:
+    """A mail program or an editor leaves a ragged edge: most long lines stop just short of the widest."""
+    widest = max(row.width for row in rows)
+    short = sum(widest - 12 <= row.width < widest - 1 for row in rows)
+    return widest <= 132 and short > sum(row.width == widest for row in rows)

@@ -1,0 +1,22 @@
+"""Telling what a person says they have from what they say they need, tried or once had."""
+
+import re
+
+from cudamend.sources.text.paste import Paste, Span
+
+NUMBER = r"\d{1,4}(?:\.\d{1,4}){1,3}"
+
+_NOT_CURRENT_BEFORE = re.compile(
+    r"(?:\b(?:work(?:s|ed|ing)?|fine|ok|okay)(?: \w+){0,2} (?:with|on|in|using|under)|\brequires?|\bneeds?|\bsupports?"
+    r"|compatible with|(?:built|compiled) (?:for|against|with)|\bthan|download and install|please (?:\w+ to|install|use)"
+    r"|at least|(?:up|down)grad\w+ from|unlike|\bsince|\bbefore|\buntil|instead of|expected|uninstall(?:ing|ed)"
+    r"|(?:solved|fixed|cured) (?:by |with |using |in )+|existing installation:|e\.g\.,?|for example,?|removed in|deprecated in|starting (?:in|with|from))(?: the| an?)? ?$"
+)
+_NOT_CURRENT_AFTER = re.compile(
+    r"\S{0,12} (?:\w+ )?(?:fine|ok|okay)\b|\S{0,12} work(?:s|ed)\b|\+(?![a-z])| (?:or|and) (?:above|later|newer|higher|earlier|older)"
+)
+
+
+def is_current(paste: Paste, span: Span) -> bool:
+    """False for "needs CUDA 11.0", "fine with torch 2.1" and "2.3 worked"."""
+    return not (_NOT_CURRENT_BEFORE.search(paste.before(span[0], 40)) or _NOT_CURRENT_AFTER.match(paste.lower, span[1]))
