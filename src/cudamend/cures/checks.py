@@ -87,6 +87,11 @@ def _occupancy(case: Case) -> Remedy:
     )
 
 
+def _terminal(case: Case) -> Remedy:
+    summary = "Run the same code as a script: the terminal shows the last message, which a notebook hides. Explain that"
+    return Remedy(summary=summary, commands=(case.shell.run("jupyter nbconvert --to script *.ipynb"),))
+
+
 def _blocking(case: Case) -> Remedy:
     return Remedy(
         summary="Run the job again with this set. The same line failing each time points at the program",
@@ -115,5 +120,6 @@ CHECKS: dict[str, Callable[[Case], Remedy]] = {
     "occupancy": _occupancy,
     "packages": _packages,
     "tensorflow-libraries": _tensorflow_libraries,
+    "terminal": _terminal,
     "visibility": _build,
 }

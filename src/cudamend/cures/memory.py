@@ -20,7 +20,7 @@ def _on_demand(case: Case) -> Iterator[Cure]:
         names != {"jax"} or case.stack.package("tensorflow") or case.stack.seen("second-framework")
     ):
         commands.append(case.shell.set("TF_FORCE_GPU_ALLOW_GROWTH", "true"))
-    if "jax" in names or case.stack.package("jax"):
+    if ("jax" in names or case.stack.package("jax")) and not case.stack.setting("XLA_PYTHON_CLIENT_PREALLOCATE"):
         commands.append(case.shell.set("XLA_PYTHON_CLIENT_PREALLOCATE", "false"))
     if commands:
         yield Cure("Have the framework take GPU memory as it needs it. Set this before it starts", tuple(commands))

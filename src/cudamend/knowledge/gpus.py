@@ -34,6 +34,7 @@ _PRODUCTS = (
     (r"k80", "3.7"),
     (r"\bk(20|40)[cmx]?\b|gtx ?780\b|gt ?7[12]0\b|920m\b|titan (black|z)", "3.5"),
     (r"gtx? ?(6[4-9]|7[4-7])[05]|grid k520|quadro k(600|[12][01]00|[345][0-2]00)|\bk10\b", "3.0"),
+    (r"gtx ?(4[6-8]|5[5-9])[05]|gt ?(4[2-4]|5[2-5]|6[12])[05]|820m|tesla [cm]20\d\d", "2.0"),
 )
 
 Fit = Literal["native", "ptx", "too-new", "too-old"]

@@ -54,6 +54,23 @@ _UNLOADED: dict[str, float] = {
     "library-outside-search-path": 3,
 }
 
+# Ordinary words that only colour other evidence. Alone, they do not make a text recognised.
+CIRCUMSTANCES = (
+    "cudnn-absent",
+    "exception",
+    "file-is-there",
+    "forked",
+    "other-exception",
+    "other-vendor",
+    "second-framework",
+    "shared-gpu",
+    "shuffle-buffer",
+    "suspended",
+    "toolkit-absent",
+    "works-elsewhere",
+    "works-on-cpu",
+)
+
 KINDS: dict[str, Kind] = {
     # The driver and the device.
     "module-unsigned": _sure("kernel-module-unsigned"),
@@ -63,12 +80,10 @@ KINDS: dict[str, Kind] = {
     "ecc-error": _sure("gpu-memory-errors"),
     "gpu-lost": _sure("gpu-stopped-responding", "gpu-fault"),
     "adapter-init-failed": _sure("gpu-failed-to-start", "no-driver", "gpu-fault"),
-    "stub-library": _sure("stub-library-loaded"),
     "image-needs-driver": _sure("image-needs-newer-driver"),
     "forward-compatibility": Kind({"compat-library-loaded": 2, "driver-parts-differ": 3}, check="driver-parts"),
     "driver-combination": Kind({"driver-parts-differ": 3, "compat-library-loaded": 1}, check="driver-parts"),
     "driver-parts-differ": _sure("driver-parts-differ", "driver-mismatch"),
-    "driver-file-damaged": Kind({"stub-library-loaded": 2, "container-without-gpu": 2}, check="driver-parts"),
     "container-runtime-missing": _sure("container-runtime-missing"),
     "nvml-unknown": Kind({"container-lost-gpu": 6, "gpu-failed-to-start": 1}, check="driver"),
     "access-denied": Kind({"gpu-access-denied": 4, "driver-stuck": 1}, check="driver"),
@@ -92,6 +107,10 @@ KINDS: dict[str, Kind] = {
         _DRIVER,
         fatal=False,
         check="driver",
+    ),
+    "stub-library": _sure("stub-library-loaded", "no-driver", "gpu-hidden"),
+    "driver-file-damaged": Kind(
+        {"stub-library-loaded": 2, "container-without-gpu": 2}, ("no-driver",), check="driver-parts"
     ),
     "driver-insufficient": Kind(
         {
@@ -237,12 +256,19 @@ KINDS: dict[str, Kind] = {
         check="occupancy",
     ),
     "cudnn-start-memory": Kind(
-        {"memory-taken-at-start": 8, "memory-held-by-others": 2, "cudnn-incompatible": 1, "no-code-for-gpu": 0.5},
+        {
+            "library-not-installed": 0.5,
+            "memory-taken-at-start": 8,
+            "memory-held-by-others": 2,
+            "cudnn-incompatible": 1,
+            "no-code-for-gpu": 0.5,
+        },
         _GPU_WORK,
         check="cudnn-start",
     ),
     "cublas-start": Kind(
         {
+            "model-does-not-fit": 1.3,
             "memory-taken-at-start": 6,
             "memory-held-by-others": 2.5,
             "index-out-of-range": 2,
@@ -261,7 +287,10 @@ KINDS: dict[str, Kind] = {
     "gpu-allocation-refused": Kind(
         {"model-does-not-fit": 4, "memory-held-by-others": 3, "memory-taken-at-start": 1}, _MEMORY, check="occupancy"
     ),
-    "killed": Kind({"ram-exhausted": 1}, _GPU_WORK),
+    "killed": Kind({"ram-exhausted": 1}, (*_GPU_WORK, "cpu-only-build")),
+    "kernel-died": Kind(
+        {"ram-exhausted": 4, "library-needs-missing-file": 1, "cudnn-incompatible": 1}, _GPU_WORK, check="terminal"
+    ),
     "worker-died": Kind(
         {"shared-memory-too-small": 2, "ram-exhausted": 2, "program-error": 1}, _GPU_WORK, check="host-memory"
     ),
@@ -330,6 +359,7 @@ KINDS: dict[str, Kind] = {
     # Wrappers around any of the above.
     "dll-load-failed": Kind(
         {
+            "no-nvidia-gpu": 0.2,
             "msvc-runtime-missing": 4,
             "library-not-installed": 2,
             "library-of-other-series": 2,
@@ -338,6 +368,7 @@ KINDS: dict[str, Kind] = {
         (*_LIBRARY, *_IMPORT, *_DRIVER, "host-out-of-memory"),
         check="packages",
     ),
+    "cupy-not-imported": Kind(_UNLOADED, (*_LIBRARY, *_IMPORT, *_DRIVER), check="libraries"),
     "runtime-not-loaded": Kind(
         {**_UNLOADED, "no-nvidia-gpu": 1},
         (*_DRIVER, *_LIBRARY),
@@ -361,44 +392,24 @@ KINDS: dict[str, Kind] = {
         fatal=False,
         check="visibility",
     ),
+    # Read by rules of their own.
     **dict.fromkeys(
         (
             "cudnn-loaded",
             "cudnn-on-search-path",
             "cudnn-version",
             "device-memory",
-            "exception",
-            "forked",
             "gpu-seen",
-            "job-goes-on",
             "load-failed",
             "load-succeeded",
             "missing-name",
             "noise",
             "operator-without-cuda",
-            "other-exception",
-            "other-vendor",
             "provider-needs",
-            "second-framework",
-            "shared-gpu",
-            "suspended",
             "torch-memory",
             "undefined-symbol",
-            "works-on-cpu",
+            *CIRCUMSTANCES,
         ),
         Kind({}),
     ),
 }
-
-# Ordinary words that only colour other evidence. Alone, they do not make a text recognised.
-CIRCUMSTANCES = (
-    "exception",
-    "forked",
-    "job-goes-on",
-    "other-exception",
-    "other-vendor",
-    "second-framework",
-    "shared-gpu",
-    "suspended",
-    "works-on-cpu",
-)

@@ -82,6 +82,9 @@ def _undefined_symbol(stack: Stack, symptom: Symptom) -> Diagnosis | None:
         return _conclude(
             symptom, "extension-built-without-cuda", "likely", "", "bitsandbytes", "library-outside-search-path"
         )
+    if symbol.startswith(("__gxx_", "__cxa_", "_ZSt", "_ZNSt", "_ZNKSt", "_ZTVNSt", "_ZTTNSt")):
+        summary = f"{file or 'A library'} needs a C++ runtime that is not loaded, or that is too old"
+        return _conclude(symptom, "system-runtime-too-old", "likely", summary, name)
     if nvidia_symbol and add_on and not nvidia_file:
         return _conclude(symptom, "companion-built-for-other-cuda", "likely", "", name, "other-copy-loads-first")
     if nvidia_file or nvidia_symbol:
@@ -109,8 +112,10 @@ def _undefined_symbol(stack: Stack, symptom: Symptom) -> Diagnosis | None:
 
 
 def missing_names(stack: Stack) -> Iterator[Diagnosis]:
-    if symptom := stack.seen("missing-name"):
-        module, name = symptom.details["module"], symptom.details.get("name")
+    symptom = stack.seen("missing-name")
+    # Before 3.7, Python did not say which module lacks the name.
+    if symptom and ("module" in symptom.details or symptom.raised_by in frameworks.FRAMEWORKS):
+        module, name = symptom.details.get("module") or symptom.raised_by or "", symptom.details.get("name")
         top = module.partition(".")[0].removesuffix("_core")
         missing = f"{module}.{name}" if name else module
         if top == "jaxlib" or (top == "triton" and symptom.raised_by == "torch"):

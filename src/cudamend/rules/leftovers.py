@@ -36,8 +36,19 @@ def noise(stack: Stack, found: list[Diagnosis]) -> Iterator[Diagnosis]:
     for symptom in stack.symptoms:
         if symptom.kind == "noise":
             topics.setdefault(symptom.details["topic"], symptom.origin)
-        elif is_moot(stack, symptom) and symptom.raised_by in frameworks.FRAMEWORKS:
-            topics.setdefault(f"{frameworks.FRAMEWORKS[symptom.raised_by or ''].title} start-up", symptom.origin)
+        elif is_moot(stack, symptom):
+            speaker = frameworks.named(stack, symptom.raised_by)
+            topics.setdefault(f"{speaker.title} start-up" if speaker else "start-up", symptom.origin)
+    # Libraries import JAX on the side, and nothing here shows that the job itself uses it.
+    jax_line = stack.seen("no-cuda-jaxlib")
+    if jax_line and not topics and not stack.package("jax", "jaxlib"):
+        yield Diagnosis(
+            "harmless-messages",
+            "possible",
+            (jax_line.origin,),
+            "If the job does not use JAX, its message is harmless",
+            "info",
+        )
     # Beside an error that is not understood, "harmless" would read as "nothing is wrong".
     if topics and (found or not unexplained(stack, found)):
         *others, last = topics

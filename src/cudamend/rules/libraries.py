@@ -130,6 +130,15 @@ def _judge(stack: Stack, library: Library) -> Diagnosis | None:
                 f"{library.wanted_by} needs {file}, which the loader cannot find",
             )
         return None
+    if name.component == "cupti" and library.wanted_by == "tensorflow":
+        summary = f"{file} is in the toolkit's extras/CUPTI folder, which the loader does not search"
+        return verdict(
+            _UNSEEN,
+            "likely",
+            summary,
+            rivals=(_ABSENT,),
+            folder=None if name.windows else "/usr/local/cuda/extras/CUPTI/lib64",
+        )
     if on_disk := _on_disk(stack, library):
         return verdict(
             _UNSEEN,
@@ -139,6 +148,12 @@ def _judge(stack: Stack, library: Library) -> Diagnosis | None:
             folder=on_disk[1],
         )
     fitting, other = _installed_series(stack, library)
+    if (elsewhere := stack.seen("works-elsewhere")) or (not other and (elsewhere := stack.seen("file-is-there"))):
+        summary = f"{file} is installed, but this process does not search its folder"
+        return verdict(_UNSEEN, "likely", summary, elsewhere.origin)
+    denied = stack.seen("toolkit-absent") if name.in_toolkit else stack.seen("cudnn-absent", "toolkit-absent")
+    if denied and not (fitting or other):
+        return verdict(_ABSENT, "likely", f"{file} is not installed", denied.origin)
     series = _series(file)
     if other and not fitting:
         torch = frameworks.FRAMEWORKS["torch"].build(stack).cuda
@@ -185,7 +200,7 @@ def _judge(stack: Stack, library: Library) -> Diagnosis | None:
             "likely",
             f"{file} belongs to {series}, which is installed, but the loader does not find it",
             fitting.origin,
-            rivals=(_ABSENT,),
+            rivals=(_ABSENT,) if fitting.origin.basis == "observed" else (_ABSENT, _OTHER_SERIES),
         )
     ranked = _by_likelihood(stack, library, bool(siblings))
     decided = not name.in_toolkit and (bool(siblings) or name.component != "cudnn")
@@ -212,6 +227,8 @@ def _on_disk(stack: Stack, failed: Library) -> tuple[Origin, str | None] | None:
             return library.origin, library.folder
     name = libraries.parse(failed.file)
     majors = {toolkit.major for toolkit in libraries.toolkits_with(failed.file)}
+    if not majors and not stack.cudnns:  # cuDNN, NCCL and the like have one name under every CUDA
+        majors = {11, 12, 13}
     wheel = (
         stack.package(*filter(None, (libraries.wheel_for(name.component, major) for major in majors))) if name else None
     )

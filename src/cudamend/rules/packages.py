@@ -76,6 +76,9 @@ def _one_interpreter(one: Copy, other: Copy) -> bool:
 
 def twins(stack: Stack) -> Iterator[Diagnosis]:
     listed = {package.name: package for package in stack.packages if package.origin.basis == "observed"}
+    # People say "tensorflow" for any of the family, so a statement counts only if it gives a name with a suffix.
+    stated = [package for package in stack.packages if package.origin.basis == "stated" and package.version]
+    listed = {package.name: package for package in stated if "-" in package.name} | listed
     groups = [(name, [listed[twin] for twin in group if twin in listed]) for name, group in companions.TWINS.items()]
     groups.append(("cupy", [package for name, package in listed.items() if name.startswith("cupy")]))
     for wheel in companions.WHEELS_SHARING_A_FOLDER:

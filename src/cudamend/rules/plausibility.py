@@ -49,7 +49,10 @@ _only_under("compat-library-loaded", _CONTAINED, otherwise=0.5)
 
 @_weighs("no-nvidia-gpu")
 def _no_nvidia_gpu(stack: Stack, symptom: Symptom) -> Factors:
-    if stack.gpus or stack.driver.version or stack.trait("jetson"):
+    cpu_build = symptom.kind == "dll-load-failed" and not any(
+        package.name.endswith("-gpu") for package in stack.packages
+    )
+    if stack.gpus or stack.driver.version or stack.trait("jetson") or cpu_build:
         yield 0, None
     elif vendor := stack.seen("other-vendor"):
         yield 40, vendor.origin
@@ -147,8 +150,18 @@ def _loads_system_libraries(stack: Stack, symptom: Symptom) -> Factors:
         yield 0.5, None
 
 
+@_weighs("library-outside-search-path")
+def _unseen(stack: Stack, symptom: Symptom) -> Factors:
+    if hint := stack.seen("works-elsewhere", "file-is-there"):
+        yield 6, hint.origin
+    elif wheel := next((package for package in stack.packages if package.name.startswith("nvidia-cu")), None):
+        yield 2.5, wheel.origin
+
+
 @_weighs("library-not-installed")
 def _absent(stack: Stack, symptom: Symptom) -> Factors:
+    if denied := stack.seen("toolkit-absent", "cudnn-absent"):
+        yield 6, denied.origin
     framework = frameworks.named(stack, symptom.raised_by)
     if (stack.toolkits and stack.cudnns) or (
         framework and not framework.bundles_libraries and framework.has_own_libraries(stack)
@@ -216,7 +229,7 @@ def _taken_at_start(stack: Stack, symptom: Symptom) -> Factors:
         "when calling" in symptom.origin.text or "RuntimeError: cu" in symptom.origin.text.replace("CU", "cu")
     ):
         yield 0.02, None  # PyTorch's wording
-    elif stack.setting("TF_FORCE_GPU_ALLOW_GROWTH"):
+    elif stack.setting("TF_FORCE_GPU_ALLOW_GROWTH") or stack.setting("XLA_PYTHON_CLIENT_PREALLOCATE"):
         yield 0.15, None
     elif len(greedy) > 1 or (greedy and greedy[0].name == "jax" and stack.package("tensorflow")):
         yield 3, None
@@ -246,6 +259,12 @@ def _indexes(stack: Stack, symptom: Symptom) -> Factors:
 def _program_at_fault(stack: Stack, symptom: Symptom) -> Factors:
     if stack.seen("works-on-cpu"):
         yield 0.2, None
+
+
+@_weighs("ram-exhausted")
+def _ram(stack: Stack, symptom: Symptom) -> Factors:
+    if hint := stack.seen("shuffle-buffer", "large-allocation"):
+        yield 5, hint.origin
 
 
 @_weighs("numpy-too-old")

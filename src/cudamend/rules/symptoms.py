@@ -23,6 +23,9 @@ def is_moot(stack: Stack, symptom: Symptom) -> bool:
     """A complaint that the job outlived, from a framework that is not the one at work or that found its GPU after all."""
     if KINDS[symptom.kind].fatal or not KINDS[symptom.kind].suspects:
         return False
+    # Some releases compared these two as text.
+    if "wanted" in symptom.details and not Version(symptom.details["found"]).below(symptom.details["wanted"]):
+        return True
     about_finding_gpus = symptom.kind in ("no-gpu-seen", "runtime-not-loaded", "no-cuda-jaxlib")
     found = gpu_found(stack, symptom.raised_by) if about_finding_gpus else None
     return bool(found) or is_bystander(stack, symptom.raised_by)

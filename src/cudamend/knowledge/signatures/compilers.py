@@ -41,7 +41,12 @@ SIGNATURES = (
     ),
     message("ptxas-old", "current version is", before=r"Unsupported \.version [\d.]+; "),
     message("ptxas-old", "does not support .target", before=r"PTX \.version [\d.]+ "),
-    message("ptxas-miscompiles", "You are using ptxas", "is known to miscompile XLA code"),
+    message(
+        "ptxas-miscompiles",
+        "You are using ptxas",
+        "Invoking ptxas with version",
+        after=r"(?: (?P<found>\d[\d.]*\d), which is older than (?P<wanted>\d[\d.]*\d))?",
+    ),
     message(
         "ptxas-failed",
         "ptxas exited with non-zero error code",

@@ -34,6 +34,11 @@ SIGNATURES = (
     message(
         "load-failed",
         "Could not locate",
+        "Could not load",
+        "Could not find",
+        "Failed to load",
+        "Failed to open",
+        "Unable to load",
         "CuPy failed to load",
         "Failed to dlopen",
         "Failure finding",
@@ -43,7 +48,7 @@ SIGNATURES = (
         "Cannot load library",
         "Could not find library",
         "Unable to load dynamic library",
-        after=rf"[ :'\"{{]{{1,3}}(?:[a-z]:\\[^'\"]{{0,200}}\\)?(?P<file>{_FILE})",
+        after=rf"{_NOT_A_LINK_ERROR}[ :'\"{{]{{1,3}}(?!libnvrtc-builtins|nvrtc-builtins)(?:[a-z]:\\[^'\"]{{0,200}}\\)?(?P<file>{_FILE})",
     ),
     message(
         "load-failed",
@@ -65,6 +70,13 @@ SIGNATURES = (
         "is missing from your computer",
         before=r"(?<![\w.])(?P<file>(?:cu|nv|zlib)[\w-]*\.dll) ",
     ),
+    message("load-failed", "not found", before=r"(?<![\w.])(?P<file>(?:cu|nv)[\w-]*\.dll) -> "),
+    message(
+        "load-failed",
+        "instead of handling error Failed precondition: could not dlopen DSO",
+        after=rf": (?P<file>{_FILE})",
+    ),
+    message("cupy-not-imported", "Failed to import CuPy", "CuPy is not correctly installed", framework="cupy"),
     message("load-failed", "Library not loaded", after=rf": @rpath/(?P<file>{_FILE})"),
     message(
         "driver-link-missing",

@@ -165,5 +165,15 @@ SIGNATURES = (
         "Bus error (core dumped)",
     ),
     message("worker-died", "exited unexpectedly", before=r"DataLoader worker \([^()]{0,60}(?:\(s\)[^()]{0,60})?\) "),
+    message(
+        "kernel-died",
+        "kernel dies",
+        "kernel died",
+        "kernel appears to have died",
+        "session crashed",
+        "kernel crashed",
+        "kernel crashes",
+    ),
+    message("shuffle-buffer", "Filling up shuffle buffer"),
     message("large-allocation", "exceeds 10% of", "tcmalloc: large alloc"),
 )

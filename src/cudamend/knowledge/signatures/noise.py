@@ -116,6 +116,12 @@ SIGNATURES = (
         "Overriding orig_value setting",
         topic="set-up",
     ),
+    message(
+        "noise",
+        "is exactly one major version older than the runtime version",
+        "Please update the gencode to avoid",
+        topic="protobuf",
+    ),
     message("noise", "libcuda.so.1 is not a symbolic link", topic="ldconfig"),
     message(
         "noise",

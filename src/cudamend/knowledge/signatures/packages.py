@@ -90,7 +90,7 @@ SIGNATURES = (
         "undefined-symbol",
         "undefined symbol",
         before=rf"(?:{_BINARY})?",
-        after=r": ?(?!cu[A-Z]|nvml[A-Z])(?P<symbol>\w{3,400})",
+        after=r": ?(?!(?-i:cu[A-Z]|nvml[A-Z]))(?P<symbol>\w{3,400})",
     ),
     message(
         "undefined-symbol",
@@ -320,6 +320,7 @@ SIGNATURES = (
         "module 'distutils' has no attribute 'version'",
         dependency="setuptools",
     ),
+    message("missing-name", "ImportError: cannot import name", after=r" '?(?P<name>\w+)\b(?!'? from)"),
     message(
         "missing-name",
         "cannot import name",

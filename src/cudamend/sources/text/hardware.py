@@ -28,10 +28,10 @@ _DEVICE_LINES = (
 )  # fmt: skip
 _STATED_CAPABILITY = rf"(?:compute capability|compute_cap|\bcc)(?: is| of)?[ :=(]{{1,3}}{_CAPABILITY}(?![\d.]\d)"
 _PRODUCT = (
-    r"(?<![a-z/.\\])(?:(?:quadro |geforce )?(?:rtx|gtx|gt|mx)[ -]?(?:pro \d{3,4}|a?\d{3,4}(?:mx?)?|[345]0(?:xx)?(?=[ -]series))(?:[ -]series| ?ti| ada)?"
+    r"(?:(?<![a-z/.\\])|(?<=\dx))(?:(?:quadro |geforce )?(?:rtx|gtx|gt|mx)[ -]?(?:pro \d{3,4}|a?\d{3,4}(?:mx?)?|[345]0(?:xx)?(?=[ -]series))(?:[ -]series| ?ti| ada)?"
     r"|(?:tesla|quadro|nvidia|grid|geforce) (?:[kmptval]\d{1,4}[a-z]?|\d{3,4}(?:mx?)?)|titan (?:xp|x \(pascal\)|rtx|[vx]|black)"
     r"|(?<![\w-])(?:g?[vp]100|a[18]00|g?h[128]00|g?b[23]00|gb10|a10g?|a[456]000|a40|l40s?|l4|t4|k80|p40|h20|9[2-6]0mx?)"
-    r"|dgx spark|(?:jetson |agx )(?:orin|xavier|nano|thor|tx[12])|(?:10[5-8]0|20[68]0|1660|[345]0[5-9]0) ?ti"
+    r"|dgx spark|(?:jetson |agx )(?:orin|xavier|nano|thor|tx[12])|(?:10[5-8]0|20[68]0|1660|[345]0[5-9]0) ?(?:ti|gtx|rtx|super)"
     r"|(?:(?<=\ba )|(?<=\bmy )|(?<=gpu )|(?<=gpu: )|(?<=\dx )|(?<=\dx))(?:10[6-8]0|20[6-8]0|[345]0[5-9]0))(?![a-z\d]|\.\d)"
 )
 _STATED_DRIVER = (

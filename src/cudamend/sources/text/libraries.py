@@ -30,7 +30,9 @@ def loads(symptoms: list[Symptom]) -> Iterator[Library]:
             wanted_by=symptom.details.get("by") or symptom.raised_by,
             fatal=failed and "survivable" not in symptom.details,
         )
-        found.setdefault((file.lower(), failed), library)
+        earlier = found.setdefault((file.lower(), failed), library)
+        if library.fatal and not earlier.fatal and library.origin.line != earlier.origin.line:
+            found[file.lower(), failed] = library
     # One message can match twice: as a parent that lacks a file, and as that file alone.
     lacked = {library.lacks for library in found.values()}
     yield from (library for library in found.values() if library.file not in lacked or library.state == "loaded")

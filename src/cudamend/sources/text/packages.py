@@ -123,6 +123,12 @@ def _requested_extras(paste: Paste) -> Iterator[Package]:
 def _named_only(paste: Paste) -> list[Package]:
     """A name without a version still says whose cure to give."""
     found = [(match, name) for name, pattern in _NAMED.items() if (match := paste.first(pattern))]
+    wheels = {
+        match[0].replace("_", "-"): match
+        for match in paste.find(r"nvidia[-_][a-z_-]{3,20}[-_]cu1\d", "nvidia")
+        if is_current(paste, match.span())
+    }
+    found += [(match, name) for name, match in wheels.items()]
     return [
         Package(name, paste.origin(match.span(), "inferred"))
         for match, name in sorted(found, key=lambda pair: pair[0].start())

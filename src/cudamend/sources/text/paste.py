@@ -37,6 +37,8 @@ _INNER_PREFIX = re.compile(rf"(?<= )(?:{_PREFIX_ANYWHERE})")
 _NEW_RECORD = re.compile(
     r"\s*$|\d{4}-\d\d-\d\d |[IWEF]\d{4} |  File \"|Traceback |\+[-=]{3}|\|[ =-]|\[[\d ]|[A-Z]\w+Error: |[A-Z]{4,7}:\w"
 )
+# Editors take "libcudnn.so" for a web address.
+_AUTOMATIC_LINK = re.compile(r"\[([^][ ]{1,200})\]\(http://[^() ]{1,200}\)")
 _CONSOLE_WIDTHS = (79, 80, 99, 100, 119, 120, 132)
 _LOG_HEADER = re.compile(r".{0,220}?\.(?:cc|cpp|h|py):\d+\] ")
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -129,6 +131,8 @@ def _rows(excerpt: Excerpt) -> Iterator[_Row]:
 
 def _plain(line: str) -> str:
     line = unicodedata.normalize("NFKC", line)
+    if "](http://" in line:
+        line = _AUTOMATIC_LINK.sub(r"\1", line)
     for fancy, plain in _TYPOGRAPHY.items():
         line = line.replace(fancy, plain)
     return _INNER_PREFIX.sub("", line) if any(sign in line for sign in ">[(#|") else line

@@ -30,8 +30,8 @@ _TRAITS: dict[Trait, _Clue] = {
     "image-build": (r"docker (?:image )?build (?:step|stage|time)|(?:during|in|inside) (?:an? |the )?(?:docker|image) build|failed to solve|executor failed running", ("build", "failed to solve", "executor failed")),
     "container": (
         r"docker(?![\w/ ]{0,12}\??:? (?:no|none)\b)|podman|(?<![\w./-])containers?\b(?![._(]| localhost)|nvidia/cuda:|tensorflow/tensorflow:|pytorch/pytorch:"
-        r"|nvcr\.io/|ghcr\.io/|/usr/local/nvidia/lib|root@[0-9a-f]{12}\b|nvidia-container-|\blxc\b",
-        ("docker", "podman", "container", "nvidia/cuda:", "tensorflow:", "pytorch:", "cr.io/", "/usr/local/nvidia", "root@", "lxc"),
+        r"|nvcr\.io/|ghcr\.io/|/usr/local/nvidia/lib|root@[0-9a-f]{12}\b|nvidia-container-|--runtime[ =]nvidia|--gpus[ =]all|(?:base|official|ngc|cuda|latest|-devel|-runtime) image|image built|\blxc\b",
+        ("docker", "podman", "image", "--runtime", "--gpus", "container", "nvidia/cuda:", "tensorflow:", "pytorch:", "cr.io/", "/usr/local/nvidia", "root@", "lxc"),
     ),
     "slurm": (r"slurm|\bsbatch\b|\bsrun\b|login node|\bhpc\b(?!_)|\bqsub\b", ("slurm", "sbatch", "srun", "login node", "hpc", "qsub")),
     "conda": (r"(?<!\[)conda(?!\]|-bld|/feedstock|/conda-bld)|mamba(?:forge)?[/\\ ]|miniforge|\(base\) ", ("conda", "mamba", "miniforge", "(base)")),

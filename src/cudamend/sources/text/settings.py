@@ -26,6 +26,8 @@ def read_settings(paste: Paste) -> tuple[Setting, ...]:
     found = list(settings.values())
     if growth := paste.first(_GROWTH, "growth"):
         found.append(Setting("TF_FORCE_GPU_ALLOW_GROWTH", "true", paste.origin(growth.span())))
+    if on_demand := paste.first(r"xla_python_client_preallocate(?:['\"]\])? ?= ?['\"]?false", "preallocate"):
+        found.append(Setting("XLA_PYTHON_CLIENT_PREALLOCATE", "false", paste.origin(on_demand.span())))
     if path := paste.first(_SEARCH_PATH, "ld_library_path"):
         found.append(Setting("LD_LIBRARY_PATH", paste.as_written(path, 1), paste.origin(path.span())))
     return tuple(found)
