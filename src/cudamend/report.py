@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from cudamend import rules
-from cudamend.cures import Case, cures_for
+from cudamend.cures import Case, Cure, cures_for
 from cudamend.cures.checks import CHECKS
 from cudamend.cures.dead_ends import dead_ends
 from cudamend.cures.shell import Shell
@@ -23,7 +23,6 @@ def report_on(stack: Stack, other_machines: Iterable[Origin] = ()) -> Report:
     unknown = unexplained(stack, diagnoses)
     return Report(
         recognised=bool(diagnoses) or (_describes_a_stack(stack) and not unknown),
-        shell=shell.kind,
         findings=tuple(_findings(stack, diagnoses, shell)),
         unexplained=_evidence(unknown),
         other_machines=_evidence(other_machines),
@@ -58,11 +57,15 @@ def _finding(case: Case, alternative: bool) -> Finding:
         confidence=diagnosis.confidence,
         summary=diagnosis.summary or entry.headline,
         evidence=_evidence(diagnosis.evidence) + _evidence(consequences, consequence=True),
-        remedies=tuple(Remedy(summary=cure.summary, commands=cure.commands) for cure in cures_for(case)),
+        remedies=tuple(_remedy(case, cure) for cure in cures_for(case)),
         will_not_help=() if alternative else tuple(dead_ends(case)),
         alternative=alternative,
-        next_check=CHECKS[diagnosis.next_check](case) if diagnosis.next_check else None,
+        next_check=_remedy(case, CHECKS[diagnosis.next_check](case)) if diagnosis.next_check else None,
     )
+
+
+def _remedy(case: Case, cure: Cure) -> Remedy:
+    return Remedy(summary=cure.summary, commands=cure.commands, shell=case.shell.kind_of(cure.commands))
 
 
 def _evidence(origins: Iterable[Origin], consequence: bool = False) -> tuple[Evidence, ...]:

@@ -8,4 +8,8 @@ __all__ = ["Case", "Cure", "cures_for"]
 
 
 def cures_for(case: Case) -> list[Cure]:
-    return [cure for cure in WRITERS[case.diagnosis.code](case) if case.works(cure)]
+    working = [cure for cure in WRITERS[case.diagnosis.code](case) if case.works(cure)]
+    if working or case.diagnosis.severity == "info":
+        return working
+    summary = "The text does not show enough to name versions that are sure to fit. Add this output to it, and explain it again"
+    return [Cure(summary, (case.shell.run("nvidia-smi"), case.shell.pip("list")))]

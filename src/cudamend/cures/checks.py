@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from cudamend.cures.cure import Case
-from cudamend.model.findings import Remedy
+from cudamend.cures.cure import Case, Cure
 
 _CONVOLUTION = {
     "tensorflow": "import os; os.environ['TF_FORCE_GPU_ALLOW_GROWTH']='true'; import tensorflow as tf; print(tf.__version__, tf.nn.conv2d(tf.ones([1,8,8,3]), tf.ones([3,3,3,4]), [1,1,1,1], 'SAME').device)",
@@ -13,33 +12,33 @@ _CONVOLUTION = {
 _PASTE = "Add its output to the paste, and explain that again"
 
 
-def _driver(case: Case) -> Remedy:
-    return Remedy(
+def _driver(case: Case) -> Cure:
+    return Cure(
         summary=f"If this lists a GPU, the driver works there. {_PASTE}", commands=(case.shell.run("nvidia-smi"),)
     )
 
 
-def _linux_only(summary: str, command: str) -> Callable[[Case], Remedy]:
+def _linux_only(summary: str, command: str) -> Callable[[Case], Cure]:
     return lambda case: (
-        _driver(case) if case.shell.windows else Remedy(summary=summary, commands=(case.shell.run(command),))
+        _driver(case) if case.shell.windows else Cure(summary=summary, commands=(case.shell.run(command),))
     )
 
 
-def _build(case: Case) -> Remedy:
+def _build(case: Case) -> Cure:
     if case.framework is None:
         return _driver(case)
     gpu = "import os; os.system('nvidia-smi'); [print(k+'='+repr(v)) for k,v in os.environ.items() if k=='CUDA_VISIBLE_DEVICES']; "
-    return Remedy(
+    return Cure(
         summary=f"This prints the GPU, the driver and the build. {_PASTE}",
         commands=(case.shell.python(gpu + case.framework.probe),),
     )
 
 
-def _packages(case: Case) -> Remedy:
-    return Remedy(summary=f"This lists what is installed. {_PASTE}", commands=(case.shell.pip("list"),))
+def _packages(case: Case) -> Cure:
+    return Cure(summary=f"This lists what is installed. {_PASTE}", commands=(case.shell.pip("list"),))
 
 
-def _find_file(case: Case) -> Remedy:
+def _find_file(case: Case) -> Cure:
     shell = case.shell
     file = next(iter(case.diagnosis.files), "cudnn64" if shell.windows else "libcudnn.so")
     stem = (
@@ -52,18 +51,18 @@ def _find_file(case: Case) -> Remedy:
     pattern = shell.quote(f"{stem}*")
     command = f"where.exe /r C:\\ {pattern}" if shell.windows else f"find / -xdev -name {pattern} 2>/dev/null"
     summary = "No output: it is not installed. Only other numbers: another series is. The very file: its folder is not searched, or not first"
-    return Remedy(summary=summary, commands=(shell.run(command),))
+    return Cure(summary=summary, commands=(shell.run(command),))
 
 
-def _tensorflow_libraries(case: Case) -> Remedy:
+def _tensorflow_libraries(case: Case) -> Cure:
     code = "import os; os.environ['TF_CPP_VMODULE']='dso_loader=2'; import tensorflow as tf; tf.config.list_physical_devices('GPU')"
-    return Remedy(
+    return Cure(
         summary=f"This makes TensorFlow name each file that it cannot load. {_PASTE}",
         commands=(case.shell.run(f'python -c "{code}"'),),
     )
 
 
-def _cudnn_start(case: Case) -> Remedy:
+def _cudnn_start(case: Case) -> Cure:
     suspects = {diagnosis.code for diagnosis in (case.diagnosis, *case.diagnosis.alternatives)}
     if "memory-taken-at-start" in suspects and not suspects & {"cudnn-incompatible", "no-code-for-gpu"}:
         name, value = (
@@ -72,34 +71,34 @@ def _cudnn_start(case: Case) -> Remedy:
             else ("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         )
         summary = "Run the job again with this set. If it trains, the reserved memory was the cause; if not, explain the new log"
-        return Remedy(summary=summary, commands=(case.shell.set(name, value),))
+        return Cure(summary=summary, commands=(case.shell.set(name, value),))
     code = _CONVOLUTION.get(case.framework.name if case.framework else "tensorflow")
     if code is None:
         return _occupancy(case)
     summary = "A tiny convolution, with memory on demand. If it passes, the stack is sound, and memory or the program is at fault. If it fails, explain its output"
-    return Remedy(summary=summary, commands=(case.shell.run(f'python -c "{code}"'),))
+    return Cure(summary=summary, commands=(case.shell.run(f'python -c "{code}"'),))
 
 
-def _occupancy(case: Case) -> Remedy:
-    return Remedy(
+def _occupancy(case: Case) -> Cure:
+    return Cure(
         summary="Run this while the job is not running: memory in use then belongs to something else",
         commands=(case.shell.run("nvidia-smi"),),
     )
 
 
-def _terminal(case: Case) -> Remedy:
+def _terminal(case: Case) -> Cure:
     summary = "Run the same code as a script: the terminal shows the last message, which a notebook hides. Explain that"
-    return Remedy(summary=summary, commands=(case.shell.run("jupyter nbconvert --to script *.ipynb"),))
+    return Cure(summary=summary, commands=(case.shell.run("jupyter nbconvert --to script *.ipynb"),))
 
 
-def _blocking(case: Case) -> Remedy:
-    return Remedy(
+def _blocking(case: Case) -> Cure:
+    return Cure(
         summary="Run the job again with this set. The same line failing each time points at the program",
         commands=(case.shell.set("CUDA_LAUNCH_BLOCKING", "1"),),
     )
 
 
-CHECKS: dict[str, Callable[[Case], Remedy]] = {
+CHECKS: dict[str, Callable[[Case], Cure]] = {
     "blocking": _blocking,
     "build": _build,
     "cudnn-start": _cudnn_start,

@@ -55,6 +55,8 @@ def _supply_files(case: Case, files: tuple[str, ...]) -> Iterator[Cure]:
             if cuda.major == 11
             else "9.3"
         )
+    # CUDA 11's wheels are those of 11.8, and a few files carry the minor in their name.
+    one_minor = any(toolkits and Version("11.8") not in toolkits for toolkits in map(libraries.toolkits_with, files))
     release = framework.release(stack) if framework else None
     if (
         framework
@@ -78,7 +80,7 @@ def _supply_files(case: Case, files: tuple[str, ...]) -> Iterator[Cure]:
             (case.shell.pip("install", requirement),),
             changes,
         )
-    elif cuda and (cure := supply(case, cuda, components, cudnn if whole_toolkit or major else None)):
+    elif cuda and (cure := supply(case, cuda, components, cudnn if whole_toolkit or major else None, in_conda=one_minor)):
         yield cure
 
 
@@ -149,6 +151,9 @@ def _unseen(case: Case) -> Iterator[Cure]:
     if wheels and not (shell.windows and stack.package("torch")):
         yield Cure(f"Have the loader search NVIDIA's wheels, {lasts}", (shell.search_wheels_first(),))
     else:
+        yield Cure(
+            f"Add the folder that holds the file to {shell.search_variable} before Python starts. An IDE, sudo and cron do not inherit the terminal's"
+        )
         yield from _supply_files(case, case.diagnosis.files)
 
 

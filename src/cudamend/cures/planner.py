@@ -37,9 +37,11 @@ def _apply(stack: Stack, change: Change) -> Stack:
     match change:
         case SetDriver(version):
             return replace(stack, driver=Driver(Fact(version, _PLANNED)))
-        case SetToolkit(version):
+        case SetToolkit(version, extras):
 
             def supplied(library: Library) -> bool:
+                if (name := libraries.parse(library.file)) and name.component in extras:
+                    return True
                 return any(version.matches(toolkit) for toolkit in libraries.toolkits_with(library.file))
 
             return _loading(

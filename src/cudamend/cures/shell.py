@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from cudamend.model import stack as model
+from cudamend.model import findings
 from cudamend.model.stack import Stack
 
 _BARE = re.compile(r"[A-Za-z0-9_./:=+-]+")
@@ -15,11 +15,14 @@ class Shell:
     def __init__(self, stack: Stack) -> None:
         self.windows = stack.os == "windows"
         self._is_root = stack.trait("colab", "kaggle", "container") is not None
-        self.kind: model.Shell = "posix"
-        if stack.trait("colab", "kaggle", "notebook"):
-            self.kind = "notebook"
-        elif self.windows:
-            self.kind = stack.platform.shell.value if stack.platform.shell else "powershell"
+        self._terminal: findings.Shell = "posix"
+        if self.windows:
+            self._terminal = stack.platform.shell.value if stack.platform.shell else "powershell"
+        self.kind: findings.Shell = "notebook" if stack.trait("colab", "kaggle", "notebook") else self._terminal
+
+    def kind_of(self, commands: tuple[str, ...]) -> findings.Shell:
+        """What changes the machine, such as a driver, is typed in a terminal even by a notebook's user."""
+        return self.kind if all(command.startswith(("!", "%", "import ")) for command in commands) else self._terminal
 
     def quote(self, value: str) -> str:
         if _BARE.fullmatch(value):

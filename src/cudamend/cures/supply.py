@@ -34,8 +34,9 @@ def supply(
     return _from_wheels(case, cuda, components, cudnn)
 
 
-def provided(cuda: Version | None, cudnn: Version | None) -> tuple[Change, ...]:
-    return (*([SetToolkit(cuda)] if cuda else []), *([SetCudnn(cudnn)] if cudnn else []))
+def provided(cuda: Version | None, cudnn: Version | None, components: tuple[str, ...] = ()) -> tuple[Change, ...]:
+    extras = tuple(part for part in components if not libraries.LibraryName(part, "", False).in_toolkit)
+    return (*([SetToolkit(cuda, extras)] if cuda else []), *([SetCudnn(cudnn)] if cudnn else []))
 
 
 def _what(cuda: Version | None, cudnn: Version | None) -> str:
@@ -96,5 +97,5 @@ def _from_wheels(case: Case, cuda: Version, components: tuple[str, ...], built: 
     )
     summary = f"Install {_what(toolkit and Version(str(cuda.major)), cudnn) or 'it'} from NVIDIA's wheels, and have the loader look there first. {lasts}"
     return Cure(
-        summary, (shell.pip("install", *dict.fromkeys(wheels)), shell.search_wheels_first()), provided(toolkit, cudnn)
+        summary, (shell.pip("install", *dict.fromkeys(wheels)), shell.search_wheels_first()), provided(toolkit, cudnn, components)
     )

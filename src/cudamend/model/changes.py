@@ -21,6 +21,7 @@ class SetToolkit(Struct, frozen=True):
     """Put the libraries of this CUDA version where the loader finds them first."""
 
     version: Version
+    extras: tuple[str, ...] = ()  # libraries that are shipped apart from the toolkit, such as NCCL
 
 
 class SetCudnn(Struct, frozen=True):

@@ -13,6 +13,7 @@ Cause = Literal[
     "gpu-memory-reserved", "gpu-out-of-memory", "host-out-of-memory",
     "code-or-data", "harmless",
 ]  # fmt: skip
+Shell = Literal["posix", "powershell", "cmd", "notebook"]
 Severity = Literal["error", "warning", "info"]
 Confidence = Literal["certain", "likely", "possible"]
 
@@ -31,10 +32,11 @@ class Evidence(Struct, frozen=True, kw_only=True):
 
 
 class Remedy(Struct, frozen=True, kw_only=True):
-    """One thing to do. The commands are for the shell that the report names, in order."""
+    """One thing to do. Its commands are for `shell`, in order."""
 
     summary: str
     commands: tuple[str, ...] = ()
+    shell: Shell = "posix"
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -57,7 +59,6 @@ class Report(Struct, frozen=True, kw_only=True):
 
     schema: Literal[1] = 1
     recognised: bool
-    shell: Literal["posix", "powershell", "cmd", "notebook"]
     findings: tuple[Finding, ...]
     unexplained: tuple[Evidence, ...]
     other_machines: tuple[Evidence, ...]

@@ -5,11 +5,11 @@ from typing import Generic, Literal, Protocol, TypeVar
 
 from msgspec import Struct
 
+from cudamend.model.findings import Shell
 from cudamend.model.version import Version
 
 Basis = Literal["observed", "stated", "inferred"]
 OperatingSystem = Literal["linux", "windows", "macos"]
-Shell = Literal["posix", "powershell", "cmd", "notebook"]
 Trait = Literal[
     "colab", "conda", "container", "image-build", "jetson", "kaggle", "kubernetes", "notebook", "singularity", "slurm",
     "wsl",

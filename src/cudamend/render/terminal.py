@@ -53,7 +53,7 @@ class Screen:
             if finding.alternative:
                 continue
             rivals = _rivals(report.findings, index)
-            yield from self._finding(finding, rivals, report.shell, shown)
+            yield from self._finding(finding, rivals, shown)
         for item in report.unexplained:
             yield from (
                 "",
@@ -83,9 +83,7 @@ class Screen:
         elif faults:
             yield from self.paragraph(f"More: cudamend why {faults[0].code}", "  ", dim=True)
 
-    def _finding(
-        self, finding: Finding, rivals: list[Finding], shell: str, shown: set[tuple[str, ...]]
-    ) -> Iterator[str]:
+    def _finding(self, finding: Finding, rivals: list[Finding], shown: set[tuple[str, ...]]) -> Iterator[str]:
         yield ""
         hedge = {"possible": "Possibly: ", "likely": "Most likely: " if rivals else ""}.get(finding.confidence, "")
         yield from self.paragraph(
@@ -99,14 +97,14 @@ class Screen:
         yield ""
         yield from self._evidence(list(finding.evidence))
         for number, remedy in enumerate(finding.remedies):
-            label = "Fix" + (_WHERE[shell] if remedy.commands else "") if number == 0 else "Else"
+            label = "Fix" if number == 0 else "Else"
             if remedy.commands and any(set(remedy.commands) <= set(earlier) for earlier in shown):
                 yield from ("", *self.paragraph(f"{label}: the commands above cure this too.", "  "))
                 continue
             shown.add(remedy.commands)
             yield from self._remedy(label, remedy)
         for advice in finding.will_not_help:
-            yield from self.paragraph(f"Will not help: {_lowered(advice)}.", "  ", "    ")
+            yield from self.paragraph(f"What will not help {self._signs['dot']} {advice}.", "  ", "    ")
         if rivals:
             yield from ("", "  The text also fits:")
         for rival in rivals:
@@ -116,6 +114,7 @@ class Screen:
 
     def _remedy(self, label: str, remedy: Remedy) -> Iterator[str]:
         yield ""
+        label += _WHERE[remedy.shell] if remedy.commands else ""
         summary = _lowered(remedy.summary.removeprefix("Or, ").removeprefix("Or "))
         yield from self.paragraph(f"{label}: {summary}{':' if remedy.commands else '.'}", "  ")
         # Never wrapped: a command has to survive being pasted.

@@ -86,9 +86,9 @@ SIGNATURES = (
         "The NVIDIA Driver was not detected",
         "CUDA driver library cannot be found",
         "'nvidia-smi': executable file not found",
-        "No such file or directory: 'nvidia-smi'",
         "CUDA driver not found",
     ),
+    message("driver-absent", "No such file or directory: 'nvidia-smi", after="'"),
     message(
         "host-driver-absent",
         "initialization error: load library failed: libnvidia-ml.so.1",

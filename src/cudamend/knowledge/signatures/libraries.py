@@ -75,6 +75,7 @@ SIGNATURES = (
         "load-failed",
         "instead of handling error Failed precondition: could not dlopen DSO",
         after=rf": (?P<file>{_FILE})",
+        aborts="yes",
     ),
     message("cupy-not-imported", "Failed to import CuPy", "CuPy is not correctly installed", framework="cupy"),
     message("load-failed", "Library not loaded", after=rf": @rpath/(?P<file>{_FILE})"),

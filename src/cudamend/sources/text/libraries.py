@@ -30,8 +30,7 @@ def loads(symptoms: list[Symptom]) -> Iterator[Library]:
             wanted_by=symptom.details.get("by") or symptom.raised_by,
             fatal=failed and "survivable" not in symptom.details,
         )
-        earlier = found.setdefault((file.lower(), failed), library)
-        if library.fatal and not earlier.fatal and library.origin.line != earlier.origin.line:
+        if (file.lower(), failed) not in found or "aborts" in symptom.details:
             found[file.lower(), failed] = library
     # One message can match twice: as a parent that lacks a file, and as that file alone.
     lacked = {library.lacks for library in found.values()}

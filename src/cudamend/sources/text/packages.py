@@ -68,7 +68,7 @@ def _mentions(paste: Paste) -> Iterator[tuple[Package, bool]]:
         package = Package(
             name, paste.origin(match.span(), basis), version, match["variant"] or _conda_variant(paste, match)
         )
-        yield package, match["link"] == "-" and _in_install_summary(paste, match.start())
+        yield package, _just_installed(paste, match)
     satisfied = rf"already satisfied: ({_NAMES})(?![\w-])\S* in .{{0,400}}?\(({NUMBER})(?:\+(\w+))?\)"
     for match in paste.find(satisfied, "already satisfied"):
         yield Package(match[1].replace("_", "-"), paste.origin(match.span()), Version(match[2]), match[3] or ""), False
@@ -84,13 +84,16 @@ def _listed(paste: Paste, match: re.Match[str], before: str) -> bool:
     # A listing spells names as the index does, gives whole versions, and has more of the same on either side.
     exact = paste.as_written(match, "name").islower() and match["version"].count(".") >= 2
     neighbours = before[-90:] + " " + after
-    own_line = paste.line_span(match.start())[0] == match.start() and paste.line_span(match.start())[1] == match.end()
-    return exact and (own_line or ("," not in neighbours and len(_PAIR.findall(neighbours)) >= 2))
+    start, end = paste.line_span(match.start())
+    own_line = start == match.start() and re.fullmatch(
+        r"(?: \S*\d\S*(?: \S+)?)?", paste.lower[match.end() : min(end, match.end() + 90)]
+    )
+    return exact and (bool(own_line) or ("," not in neighbours and len(_PAIR.findall(neighbours)) >= 2))
 
 
 def _plausible(name: str, version: Version) -> bool:
     if name in ("tensorflow", "tensorflow-gpu", "torch", "numpy"):
-        return version.major in (0, 1, 2, 3) and version.parts[1] < 40
+        return version.major in (0, 1, 2, 3) and version.parts[1] < 100
     return name != "jax" or version.major < 3
 
 
@@ -105,7 +108,11 @@ def _conda_variant(paste: Paste, match: re.Match[str]) -> str:
     return "cpu" if tag[1] else f"cu{tag[2]}{tag[3]}"
 
 
-def _in_install_summary(paste: Paste, offset: int) -> bool:
+def _just_installed(paste: Paste, match: re.Match[str]) -> bool:
+    """Whether this is in the summary that pip or uv prints after an install."""
+    offset = match.start()
+    if match["link"] != "-":
+        return match["link"] == "==" and paste.before(offset, 3).lstrip() == "+ "
     start = paste.lower.rfind("successfully installed ", max(0, offset - 8000), offset)
     return start >= 0 and all("-" in word for word in paste.lower[start:offset].split()[2:])
 

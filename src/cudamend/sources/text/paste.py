@@ -31,8 +31,10 @@ _PREFIX_ANYWHERE = (
     r">{1,9}(?= |$)|\[(?:rank|default) ?\d+\]:?|\[\d+,\d+\]<std(?:out|err)>:|\([\w -]{1,40} pid=\d+[^)]{0,40}\)"
     r"|#\d+ \d+\.\d+(?= |$)|[a-z][\w.-]{0,60}[-_]\d+ {1,20}\|(?= |$)|\[pod/[\w./-]{1,200}\]"
 )
-_PREFIX_AT_START = r">{1,9}|\[\d+\]:?(?= )|\d{1,4}:(?= )|[a-z][\w.-]{0,60} {1,20}\|(?= )|\d{4}-\d\d-\d\dT[\d:.]+Z"
+_PREFIX_AT_START = r">{1,9}|\[\d+\]:?(?= )|[a-z][\w.-]{0,60} {1,20}\|(?= )|\d{4}-\d\d-\d\dT[\d:.]+Z"
 _LEADING_PREFIXES = re.compile(rf"(?: {{0,8}}(?:{_PREFIX_ANYWHERE}|{_PREFIX_AT_START}) ?){{1,6}}")
+# Slurm's task number looks like the rest of a wrapped "libcublas.so.11: cannot open", so most lines must have it.
+_TASK_NUMBER = re.compile(r"^ {0,3}\d{1,4}:(?: |$)", re.MULTILINE)
 _INNER_PREFIX = re.compile(rf"(?<= )(?:{_PREFIX_ANYWHERE})")
 _NEW_RECORD = re.compile(
     r"\s*$|\d{4}-\d\d-\d\d |[IWEF]\d{4} |  File \"|Traceback |\+[-=]{3}|\|[ =-]|\[[\d ]|[A-Z]\w+Error: |[A-Z]{4,7}:\w"
@@ -122,6 +124,9 @@ class Paste:
 
 def _rows(excerpt: Excerpt) -> Iterator[_Row]:
     text = _INVISIBLE.sub("", _ESCAPES.sub("", excerpt.text))
+    unnumbered, numbered = _TASK_NUMBER.subn("", text)
+    if numbered * 2 > text.count("\n"):
+        text = unnumbered
     for number, line in enumerate(text.split("\n"), excerpt.first_line):
         # A progress bar redraws itself after a carriage return, and errors land among the drawings.
         for drawing in line.rstrip("\r").split("\r"):

@@ -13,7 +13,8 @@ from cudamend.knowledge.signatures import SIGNATURES, Signature
 from cudamend.sources.text.paste import Paste, Span
 
 _SEPARATORS = re.compile(r"([^a-z0-9]+)")
-_REPEATS_READ = 200
+_REPEATS_READ = 8
+_WORDINGS_READ = 100
 _CONTEXT = 400
 
 
@@ -34,24 +35,33 @@ def matches(paste: Paste) -> Iterator[tuple[Signature, Span, dict[str, str]]]:
     word_offsets = list(accumulate(map(len, pieces), initial=0))[::2]
     key_offsets = list(accumulate(map(len, words), initial=0))
     automaton, signatures = _index()
-    repeats: Counter[int] = Counter()
-    hits = automaton.find_matches_as_indexes("".join(words), overlapping=True)
+    repeats: Counter[tuple[int, str]] = Counter()
+    wordings: Counter[int] = Counter()
+    letters = "".join(words)
+    hits = automaton.find_matches_as_indexes(letters, overlapping=True)
     for phrase, key_start, key_end in sorted(hits, key=lambda hit: hit[1]):
         first, last = bisect_right(key_offsets, key_start) - 1, bisect_right(key_offsets, key_end - 1) - 1
         whole_words = key_offsets[first] == key_start and key_offsets[last + 1] == key_end
         # A short phrase turns up inside other words by chance; a long one only when spaces were lost.
-        if (key_end - key_start < 16 and not whole_words) or repeats[phrase] >= _REPEATS_READ:
+        if key_end - key_start < 16 and not whole_words:
             continue
-        repeats[phrase] += 1
+        signature = signatures[phrase]
+        wording = letters[max(0, key_start - 40 * bool(signature.before)) : key_end + 40 * bool(signature.after)]
+        repeats[phrase, wording] += 1
+        wordings[phrase] += repeats[phrase, wording] == 1
+        if repeats[phrase, wording] > _REPEATS_READ or wordings[phrase] > _WORDINGS_READ:
+            continue
         span = (word_offsets[first] + key_start - key_offsets[first], word_offsets[last] + key_end - key_offsets[last])
-        details = _details(paste.text, signatures[phrase], span)
+        details = _details(paste.text, signature, span)
         if details is not None:
-            yield signatures[phrase], span, details
+            yield signature, span, details
 
 
 def _details(text: str, signature: Signature, span: Span) -> dict[str, str] | None:
     details = dict(signature.details)
     before, after = text[max(0, span[0] - _CONTEXT) : span[0]], text[span[1] : span[1] + _CONTEXT * 2]
+    if after.startswith((" :", " .", " ,")):  # the line was wrapped just there
+        after = after[1:]
     for pattern, context in (
         (signature.before and f"(?:{signature.before})$", before),
         (signature.after and f"^(?:{signature.after})", after),

@@ -14,7 +14,7 @@ _Clue = tuple[str, tuple[str, ...]]
 _SYSTEMS: tuple[tuple[OperatingSystem, Basis, _Clue], ...] = (
     ("macos", "observed", (r"[\w)]\.dylib|/opt/homebrew/|macosx_\d|-darwin\.so", (".dylib", "homebrew", "macosx_", "-darwin"))),
     ("linux", "observed", (r"lib[\w+-]{1,60}\.so\b|/lib(?:64)?/python\d|x86_64-linux|linux-\d|nvrm|/proc/driver/nvidia(?!/version does)", (".so", "/lib", "linux", "nvrm", "/proc/"))),
-    ("windows", "observed", (r"\w\.(?:dll|pyd)\b|\b[a-z]:\\{1,2}\w|\\lib\\{1,2}site-p|win_amd64|\bwddm\b|winerror|dll load", (".dll", ".pyd", ":\\", "\\lib", "win", "wddm", "dll "))),
+    ("windows", "observed", (r"\w\.(?:dll|pyd)\b|\b[a-z]:\\{1,2}\w|\\lib\\{1,2}site-p|win_amd64|\bwddm\b|winerror|dll load|nativecommanderror", (".dll", ".pyd", ":\\", "\\lib", "win", "wddm", "dll ", "nativecommand"))),
     ("linux", "stated", (r"\bwsl|ubuntu|debian|centos|fedora|\bcolab|\bkaggle", ("wsl", "ubuntu", "debian", "centos", "fedora", "colab", "kaggle"))),
     ("windows", "stated", (r"(?<!sliding )\bwindows\b|\bwin ?(?:7|10|11|32|64)\b", ("win",))),
     ("macos", "stated", (r"\bmac ?os|macbook|apple (?:silicon|m\d)|\bm[1-5] (?:mac|pro\b|max\b)|\bmac\b(?! addr)", ("mac", "apple", " pro", " max"))),
@@ -30,7 +30,7 @@ _TRAITS: dict[Trait, _Clue] = {
     "image-build": (r"docker (?:image )?build (?:step|stage|time)|(?:during|in|inside) (?:an? |the )?(?:docker|image) build|failed to solve|executor failed running", ("build", "failed to solve", "executor failed")),
     "container": (
         r"docker(?![\w/ ]{0,12}\??:? (?:no|none)\b)|podman|(?<![\w./-])containers?\b(?![._(]| localhost)|nvidia/cuda:|tensorflow/tensorflow:|pytorch/pytorch:"
-        r"|nvcr\.io/|ghcr\.io/|/usr/local/nvidia/lib|root@[0-9a-f]{12}\b|nvidia-container-|--runtime[ =]nvidia|--gpus[ =]all|(?:base|official|ngc|cuda|latest|-devel|-runtime) image|image built|\blxc\b",
+        r"|\b[a-z]{2}cr\.io/|/usr/local/nvidia/lib|root@[0-9a-f]{12}\b|nvidia-container-|--runtime[ =]nvidia|--gpus[ =]all|(?:base|official|ngc|cuda|latest|-devel|-runtime) image|image built|\blxc\b",
         ("docker", "podman", "image", "--runtime", "--gpus", "container", "nvidia/cuda:", "tensorflow:", "pytorch:", "cr.io/", "/usr/local/nvidia", "root@", "lxc"),
     ),
     "slurm": (r"slurm|\bsbatch\b|\bsrun\b|login node|\bhpc\b(?!_)|\bqsub\b", ("slurm", "sbatch", "srun", "login node", "hpc", "qsub")),

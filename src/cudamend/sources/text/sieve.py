@@ -18,7 +18,7 @@ _LOOK_BACK = 3_000
 _LOOK_AHEAD = 2_000
 _LISTING_LENGTH = 40_000
 _BLOCK = 1_000
-_WORDINGS_KEPT = 12  # of each phrase: a million repeats teach no more than the first few
+_WORDINGS_KEPT = 24  # of each phrase: a million repeats teach no more than the first few
 _HITS_READ = 2_000
 _KEPT_IN_ALL = 2_000_000  # past this, only phrases not met before are kept
 
@@ -44,6 +44,10 @@ class _Phrases:
         phrases = [*(phrase for signature in SIGNATURES for phrase in signature.phrases), *_FACTS]
         self._reach = dict.fromkeys(map(_letters, phrases), _LOOK_AHEAD)
         self._reach.update(dict.fromkeys(map(_letters, _LISTINGS), _LISTING_LENGTH))
+        # However often these repeat, the next one may name another file or version.
+        self._with_details = {
+            _letters(phrase) for signature in SIGNATURES if "(?P<" in signature.after for phrase in signature.phrases
+        }
         self._wordings: defaultdict[bytes, set[bytes]] = defaultdict(set)
         self._hits: Counter[bytes] = Counter()
         self._kept = 0
@@ -66,7 +70,9 @@ class _Phrases:
                 news.append((start, self._reach[phrase]))
                 self._kept += _LOOK_BACK + self._reach[phrase]
             self._hits[phrase] += 1
-            if len(wordings) >= _WORDINGS_KEPT or self._hits[phrase] >= _HITS_READ:
+            if len(wordings) >= _WORDINGS_KEPT or (
+                self._hits[phrase] >= _HITS_READ and phrase not in self._with_details
+            ):
                 del self._reach[phrase]
         if len(self._reach) < wanted:
             self._compile()

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+from support import CUDNN_LINE, errors, first
+
+import cudamend
+from cudamend.sources.text import notebook
+
+
+def ipynb(*cells, **metadata):
+    return json.dumps({"cells": list(cells), "metadata": metadata, "nbformat": 4}, indent=1)
+
+
+def code(source, *outputs):
+    return {"cell_type": "code", "source": source.splitlines(keepends=True), "outputs": list(outputs)}
+
+
+def stream(text):
+    return {"output_type": "stream", "name": "stderr", "text": text.splitlines(keepends=True)}
+
+
+def test_evidence_names_the_cell_and_the_cure_is_for_colab():
+    finding = first(ipynb(code("import x"), code("!python train.py", stream(f"start\n{CUDNN_LINE}\n")), colab={}))
+    assert (finding.evidence[0].source, finding.evidence[0].line) == ("text cell 2 output", 2)
+    assert finding.remedies[0].commands[0] == "!apt-get update"
+
+
+def test_coloured_traceback():
+    error = {
+        "output_type": "error",
+        "ename": "AssertionError",
+        "evalue": "",
+        "traceback": ["\x1b[0;31mAssertionError\x1b[0m: Torch not compiled with CUDA enabled"],
+    }
+    assert errors(ipynb(code("x.cuda()", error))) == ["cpu-only-package"]
+
+
+def test_code_and_prose_are_not_output():
+    cells = (
+        {"cell_type": "markdown", "source": "If you see CUDA out of memory, relax"},
+        code("print('No CUDA GPUs are available')"),
+    )
+    assert cudamend.explain(ipynb(*cells)).exit_code == 3
+
+
+def test_mask_set_in_code():
+    cell = code("os.environ['CUDA_VISIBLE_DEVICES'] = '-1'", stream("Num GPUs Available:  0"))
+    assert errors(ipynb(cell)) == ["gpu-masked"]
+
+
+def test_long_outputs():
+    steps = stream("step 1 loss 0.5\n" * 60_000)
+    evidence = first(ipynb(code("", steps), code("", stream(f"\n\n{CUDNN_LINE}")), code("", steps))).evidence[0]
+    assert (evidence.source, evidence.line) == ("text cell 2 output", 3)
+
+
+def test_size_limit(monkeypatch):
+    monkeypatch.setattr(notebook, "LIMIT_MB", 1)
+    with pytest.raises(cudamend.InputError, match="over the 1 MB limit"):
+        cudamend.explain(ipynb(code("", stream("x" * 1_100_000))))
