@@ -11,18 +11,27 @@ import cudamend
 
 EXPLAIN = (Path(sys.executable).with_name("cudamend"), "explain")
 THREADS = Path(__file__).parent.parent / "tests/data/threads"
-ERROR = "E tensorflow/stream_executor/cuda/cuda_dnn.cc:362] Loaded runtime CuDNN library: 8.0.5 but source was compiled with: 8.1.0."
+ERROR = (
+    "E tensorflow/stream_executor/cuda/cuda_dnn.cc:362] Loaded runtime CuDNN library: 8.0.5 but source was "
+    "compiled with: 8.1.0."
+)
 STEPS = "".join(
-    f"I1110 15:21:{step % 60:02}.926940 139796733183872 model_lib_v2.py:705] Step {step} per-step time 0.{step % 997}s loss={step * 7919 % 10007 / 1e4}\n"
+    f"I1110 15:21:{step % 60:02}.926940 139796733183872 model_lib_v2.py:705] Step {step} per-step time "
+    f"0.{step % 997}s loss={step * 7919 % 10007 / 1e4}\n"
     for step in range(5000)
 )
 LOOP = "import re, sys\nsearch = re.compile(sys.argv[1]).search\nfor line in open(sys.argv[2]): search(line)"
-PATTERNS = {"three alternatives": "Loaded runtime CuDNN|CUDA_ERROR|out of memory", "one literal": "Loaded runtime CuDNN"}
+PATTERNS = {
+    "three alternatives": "Loaded runtime CuDNN|CUDA_ERROR|out of memory",
+    "one literal": "Loaded runtime CuDNN",
+}
 HOSTILE = {
     "one line": "step 1 loss 0.5 ",
     "one word": "a",
     "repeats of an error": ERROR + "\n",
-    "repeats of a failed load": "Could not load dynamic library 'libcudnn.so.8'; dlerror: libcudnn.so.8: cannot open shared object file\n",
+    "repeats of a failed load": "Could not load dynamic library 'libcudnn.so.8'; dlerror: libcudnn.so.8: cannot "
+    "open shared "
+    "object file\n",
     "progress bar": "\r 10%|##  | 1/10 \x1b[0m",
 }
 
@@ -47,7 +56,10 @@ def main(folder: Path) -> None:
     small, big = (write(folder / f"{size}.log", STEPS, size) for size in (20, 200))
     loops = [(sys.executable, "-c", LOOP, pattern, big) for pattern in PATTERNS.values()]
     at_20, at_200, *looped = best(5, (*EXPLAIN, small), (*EXPLAIN, big), *loops)
-    print(f"200 MB training log: {at_200.seconds:.2f} s, {at_200.megabytes:.0f} MB of memory ({at_20.megabytes:.0f} MB at 20 MB)")
+    print(
+        f"200 MB training log: {at_200.seconds:.2f} s, {at_200.megabytes:.0f} MB of memory "
+        f"({at_20.megabytes:.0f} MB at 20 MB)"
+    )
     for name, loop in zip(PATTERNS, looped, strict=True):
         print(f"  {at_200.seconds / loop.seconds:.2f} times a Python loop with a pattern of {name}")
 

@@ -71,7 +71,8 @@ def test_same_findings_from_saved_files(name, encoding):
 
 def test_powershell_error_record():
     text = (
-        "python : 2021-11-10 15:22:49.909803: E tensorflow/stream_executor/cuda/cuda_dnn.cc:362] Loaded runtime CuDNN \r\n"
+        "python : 2021-11-10 15:22:49.909803: E tensorflow/stream_executor/cuda/cuda_dnn.cc:362] Loaded "
+        "runtime CuDNN \r\n"
         "library: 8.0.5 but source was compiled with: 8.1.0.\r\nAt line:1 char:1\r\n+ python train.py 2> log.txt\r\n"
         "    + CategoryInfo          : NotSpecified: (:String) [], RemoteException\r\n"
         "    + FullyQualifiedErrorId : NativeCommandError\r\n"

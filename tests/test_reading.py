@@ -146,7 +146,10 @@ def test_second_machine_is_not_blended_in(between):
 
 
 def test_reporter_s_later_post_counts():
-    text = f"ann commented on Mar 3\n{OLD_DRIVER}\nbob commented on Mar 4\nTry torch 1.8.\nann commented on Mar 5\ntorch==2.3.1+cu121"
+    text = (
+        f"ann commented on Mar 3\n{OLD_DRIVER}\nbob commented on Mar 4\nTry torch 1.8.\nann commented on Mar "
+        "5\ntorch==2.3.1+cu121"
+    )
     assert cudamend.explain(text).findings[0].cause == "driver-too-old"
 
 

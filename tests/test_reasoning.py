@@ -9,7 +9,8 @@ CONVOLUTION = "UnknownError: Failed to get convolution algorithm. This is probab
 NO_DRIVER = "RuntimeError: Found no NVIDIA driver on your system.\n"
 INSUFFICIENT = "CUDA driver version is insufficient for CUDA runtime version\n"
 TORCH_OOM = (
-    "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 24.00 GiB of which 1.00 GiB is free. "
+    "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 24.00 GiB of which 1.00 "
+    "GiB is free. "
     "Of the allocated memory {} GiB is allocated by PyTorch, and 100.00 MiB is reserved by PyTorch but unallocated."
 )
 SYMBOL = "ImportError: /e/lib/python3.10/site-packages/{}: undefined symbol: {}"
@@ -37,7 +38,8 @@ SYMBOL = "ImportError: /e/lib/python3.10/site-packages/{}: undefined symbol: {}"
         ("OOM when allocating tensor with shape[9] on /device:GPU:0 by allocator GPU_0_bfc", "gpu-out-of-memory"),
         ("OOM when allocating tensor with shape[9] on /device:CPU:0 by allocator cpu", "host-out-of-memory"),
         (
-            "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2GiB. The caller indicates that this is not a failure",
+            "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2GiB. The caller indicates that this "
+            "is not a failure",
             "harmless",
         ),
         ("NVRM: Xid (PCI:0000:01:00): 119, Timeout", "gpu-fault"),

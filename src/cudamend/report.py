@@ -37,13 +37,18 @@ def _describes_a_stack(stack: Stack) -> bool:
 
 
 def _findings(stack: Stack, diagnoses: list[Diagnosis], shell: Shell) -> Iterator[Finding]:
+    root_cure: Cure | None = None
     for diagnosis in diagnoses:
-        yield _finding(Case(stack, diagnosis, shell), alternative=False)
+        case = Case(stack, diagnosis, shell)
+        cures = cures_for(case, after=root_cure)
+        root_cure = root_cure or next(iter(cures), None)
+        yield _finding(case, cures, alternative=False)
         for other in diagnosis.alternatives:
-            yield _finding(Case(stack, other, shell), alternative=True)
+            rival = Case(stack, other, shell)
+            yield _finding(rival, cures_for(rival), alternative=True)
 
 
-def _finding(case: Case, alternative: bool) -> Finding:
+def _finding(case: Case, cures: list[Cure], alternative: bool) -> Finding:
     diagnosis = case.diagnosis
     entry = CODES[diagnosis.code]
     shown = {(origin.source, origin.line, origin.text) for origin in diagnosis.evidence}
@@ -57,7 +62,7 @@ def _finding(case: Case, alternative: bool) -> Finding:
         confidence=diagnosis.confidence,
         summary=diagnosis.summary or entry.headline,
         evidence=_evidence(diagnosis.evidence) + _evidence(consequences, consequence=True),
-        remedies=tuple(_remedy(case, cure) for cure in cures_for(case)),
+        remedies=tuple(_remedy(case, cure) for cure in cures),
         will_not_help=() if alternative else tuple(dead_ends(case)),
         alternative=alternative,
         next_check=_remedy(case, CHECKS[diagnosis.next_check](case)) if diagnosis.next_check else None,

@@ -1,15 +1,27 @@
 """Cures: what to do about a diagnosis on this Stack, in the user's own shell."""
 
 # Importing these modules registers their writers.
-from cudamend.cures import compilers, driver, libraries, memory, packages, program  # noqa: F401
+from cudamend.cures import compilers, driver, libraries, memory, packages, planner, program  # noqa: F401
 from cudamend.cures.cure import WRITERS, Case, Cure
+from cudamend.model.changes import SetDriver
 
 __all__ = ["Case", "Cure", "cures_for"]
 
 
-def cures_for(case: Case) -> list[Cure]:
+def cures_for(case: Case, after: Cure | None = None) -> list[Cure]:
+    """`after` is the root cause's cure. If that ends this error too, a second set of versions would only undo it."""
     working = [cure for cure in WRITERS[case.diagnosis.code](case) if case.works(cure)]
+    if (
+        after
+        and after.changes
+        and case.diagnosis.code in planner.errors(planner.apply(case.stack, ()))
+        and case.works(after)
+    ):
+        return [after, *(cure for cure in working if all(isinstance(change, SetDriver) for change in cure.changes))]
     if working or case.diagnosis.severity == "info":
         return working
-    summary = "The text does not show enough to name versions that are sure to fit. Add this output to it, and explain it again"
+    summary = (
+        "The text does not show enough to name versions that are sure to fit. Add this output to it, and "
+        "explain it again"
+    )
     return [Cure(summary, (case.shell.run("nvidia-smi"), case.shell.pip("list")))]

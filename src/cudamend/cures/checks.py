@@ -5,9 +5,13 @@ from collections.abc import Callable
 from cudamend.cures.cure import Case, Cure
 
 _CONVOLUTION = {
-    "tensorflow": "import os; os.environ['TF_FORCE_GPU_ALLOW_GROWTH']='true'; import tensorflow as tf; print(tf.__version__, tf.nn.conv2d(tf.ones([1,8,8,3]), tf.ones([3,3,3,4]), [1,1,1,1], 'SAME').device)",
-    "jax": "import os; os.environ['XLA_PYTHON_CLIENT_PREALLOCATE']='false'; import jax; print(jax.__version__, jax.lax.conv(jax.numpy.ones((1,3,8,8)), jax.numpy.ones((4,3,3,3)), (1,1), 'SAME').devices())",
-    "torch": "import torch; print(torch.__version__, torch.nn.Conv2d(3,4,3).cuda()(torch.ones(1,3,8,8).cuda()).flatten(1).mm(torch.ones(144,2).cuda()).device)",
+    "tensorflow": "import os; os.environ['TF_FORCE_GPU_ALLOW_GROWTH']='true'; import tensorflow as tf; "
+    "print(tf.__version__, tf.nn.conv2d(tf.ones([1,8,8,3]), tf.ones([3,3,3,4]), [1,1,1,1], 'SAME').device)",
+    "jax": "import os; os.environ['XLA_PYTHON_CLIENT_PREALLOCATE']='false'; import jax; print(jax.__version__, "
+    "jax.lax.conv(jax.numpy.ones((1,3,8,8)), jax.numpy.ones((4,3,3,3)), (1,1), 'SAME').devices())",
+    "torch": "import torch; print(torch.__version__, "
+    "torch.nn.Conv2d(3,4,3).cuda()(torch.ones(1,3,8,8).cuda()).flatten(1).mm(torch.ones(144,"
+    "2).cuda()).device)",
 }
 _PASTE = "Add its output to the paste, and explain that again"
 
@@ -27,7 +31,10 @@ def _linux_only(summary: str, command: str) -> Callable[[Case], Cure]:
 def _build(case: Case) -> Cure:
     if case.framework is None:
         return _driver(case)
-    gpu = "import os; os.system('nvidia-smi'); [print(k+'='+repr(v)) for k,v in os.environ.items() if k=='CUDA_VISIBLE_DEVICES']; "
+    gpu = (
+        "import os; os.system('nvidia-smi'); [print(k+'='+repr(v)) for k,v in os.environ.items() if "
+        "k=='CUDA_VISIBLE_DEVICES']; "
+    )
     return Cure(
         summary=f"This prints the GPU, the driver and the build. {_PASTE}",
         commands=(case.shell.python(gpu + case.framework.probe),),
@@ -50,12 +57,18 @@ def _find_file(case: Case) -> Cure:
     )
     pattern = shell.quote(f"{stem}*")
     command = f"where.exe /r C:\\ {pattern}" if shell.windows else f"find / -xdev -name {pattern} 2>/dev/null"
-    summary = "No output: it is not installed. Only other numbers: another series is. The very file: its folder is not searched, or not first"
+    summary = (
+        "See which copies exist. If none, it is not installed. If only other numbers, another series is. If the "
+        "very file, its folder is not searched, or not first"
+    )
     return Cure(summary=summary, commands=(shell.run(command),))
 
 
 def _tensorflow_libraries(case: Case) -> Cure:
-    code = "import os; os.environ['TF_CPP_VMODULE']='dso_loader=2'; import tensorflow as tf; tf.config.list_physical_devices('GPU')"
+    code = (
+        "import os; os.environ['TF_CPP_VMODULE']='dso_loader=2'; import tensorflow as tf; "
+        "tf.config.list_physical_devices('GPU')"
+    )
     return Cure(
         summary=f"This makes TensorFlow name each file that it cannot load. {_PASTE}",
         commands=(case.shell.run(f'python -c "{code}"'),),
@@ -70,12 +83,18 @@ def _cudnn_start(case: Case) -> Cure:
             if case.concerns("jax")
             else ("TF_FORCE_GPU_ALLOW_GROWTH", "true")
         )
-        summary = "Run the job again with this set. If it trains, the reserved memory was the cause; if not, explain the new log"
+        summary = (
+            "Run the job again with this set. If it trains, the reserved memory was the cause; if not, explain "
+            "the new log"
+        )
         return Cure(summary=summary, commands=(case.shell.set(name, value),))
     code = _CONVOLUTION.get(case.framework.name if case.framework else "tensorflow")
     if code is None:
         return _occupancy(case)
-    summary = "A tiny convolution, with memory on demand. If it passes, the stack is sound, and memory or the program is at fault. If it fails, explain its output"
+    summary = (
+        "A tiny convolution, with memory on demand. If it passes, the stack is sound, and memory or the program "
+        "is at fault. If it fails, explain its output"
+    )
     return Cure(summary=summary, commands=(case.shell.run(f'python -c "{code}"'),))
 
 
@@ -113,7 +132,7 @@ CHECKS: dict[str, Callable[[Case], Cure]] = {
     ),
     "kernel-log": _linux_only(f"The driver's own account. {_PASTE}", "sudo dmesg | grep -iE 'nvrm|xid'"),
     "kernel-module": _linux_only(
-        "No output: there is no NVIDIA GPU. Otherwise it shows which driver holds the card", "lspci -k -d 10de:"
+        "This shows which driver holds the card, and nothing if there is no NVIDIA GPU", "lspci -k -d 10de:"
     ),
     "libraries": _find_file,
     "occupancy": _occupancy,

@@ -23,14 +23,16 @@ def _xla_tools(case: Case) -> Iterator[Cure]:
     shell, major = case.shell, _major(case)
     if case.concerns("torch"):
         yield Cure(
-            "Triton brings its own ptxas. Upgrade PyTorch and Triton together, or set TRITON_PTXAS_PATH to the ptxas of a toolkit that knows this GPU"
+            "Triton brings its own ptxas. Upgrade PyTorch and Triton together, or set TRITON_PTXAS_PATH to "
+            "the ptxas of a toolkit that knows this GPU"
         )
     elif major < 11:
         yield Cure("Install the full CUDA toolkit of this TensorFlow, and put its bin folder first on PATH")
     else:
         folder = f"[d for p in nvidia.__path__ for d in glob.glob(p+'/{'cu13' if major > 12 else 'cuda_nvcc'}')][0]"
         yield Cure(
-            "Install NVIDIA's compiler wheel, which has ptxas and libdevice, and point XLA at it before the framework is imported",
+            "Install NVIDIA's compiler wheel, which has ptxas and libdevice, and point XLA at it before the "
+            "framework is imported",
             (
                 shell.pip("install --upgrade", libraries.wheel_for("nvvm", major) or ""),
                 shell.set_from_python("XLA_FLAGS", "glob,nvidia", f"'--xla_gpu_cuda_data_dir='+{folder}"),
@@ -91,7 +93,8 @@ def _toolkit(case: Case, version: Version | None) -> Iterator[Cure]:
     else:
         probe = (shell.python(case.framework.probe),) if case.framework else ()
         yield Cure(
-            "Install the CUDA toolkit, without its driver, in the version that the framework was built for, and set CUDA_HOME to its folder",
+            "Install the CUDA toolkit, without its driver, in the version that the framework was built for, "
+            "and set CUDA_HOME to its folder",
             probe,
         )
     if case.stack.trait("container"):
@@ -111,7 +114,8 @@ def _nvcc_architecture(case: Case) -> Iterator[Cure]:
     last = cuda.last_cuda(capability)
     if last and (capability.below("7.0") or any(toolkit.value.above(last) for toolkit in case.stack.toolkits)):
         yield Cure(
-            f"Remove compute capability {capability} from the build's list of architectures, or use CUDA {last} or older"
+            f"Remove compute capability {capability} from the build's list of architectures, or use CUDA "
+            f"{last} or older"
         )
     else:
         yield from _toolkit(case, cuda.first_compiler(capability))
@@ -122,7 +126,8 @@ def _host_compiler(case: Case) -> Iterator[Cure]:
     shell = case.shell
     if shell.windows:
         yield Cure(
-            "Install the Visual Studio C++ build tools of a year that this CUDA supports, and run from their x64 Native Tools prompt"
+            "Install the Visual Studio C++ build tools of a year that this CUDA supports, and run from their "
+            "x64 Native Tools prompt"
         )
     elif any("version" in symptom.origin.text for symptom in case.diagnosis.explains):
         yield Cure("Install the GCC that the message names, and select it through CC, CXX and NVCC_CCBIN")

@@ -13,7 +13,8 @@ _BY_CAUSE = {
     "gpu-hidden": "Installing another CUDA or driver",
     "gpu-fault": "Reinstalling CUDA or the framework",
     "cpu-only-build": "Installing CUDA or cuDNN: this build would not use them",
-    "library-wrong-version": "Linking or renaming another version's file to this name: it may load, then crash or compute wrongly",
+    "library-wrong-version": "Linking or renaming another version's file to this name: it may load, then crash or "
+    "compute wrongly",
     "code-or-data": "Changing the CUDA, cuDNN or driver version",
 }
 _BY_CODE = {
@@ -36,10 +37,16 @@ def dead_ends(case: Case) -> Iterator[str]:
     if cause == "cudnn-mismatch" and not growth and stack.seen("convolution-failed", "cudnn-unavailable"):
         yield "Memory growth or a smaller batch, the usual advice for this convolution error"
     if diagnosis.code == "ram-exhausted" and diagnosis.files:
-        yield 'Reinstalling CUDA: on Windows, TensorFlow says "not found" for any DLL that fails to load, for whatever reason'
+        yield (
+            'Reinstalling CUDA: on Windows, TensorFlow says "not found" for any DLL that fails to load, for '
+            "whatever reason"
+        )
     if cause in ("mixed-install", "driver-too-old"):
         built = case.framework.build(stack).cuda if case.framework else None
         if built and too_old_for(stack, built.value):
-            yield f"An image or a toolkit with CUDA {built.value}, on its own: it needs driver {cuda.lowest_driver(built.value, stack.os == 'windows')} or later"
+            yield (
+                f"An image or a toolkit with CUDA {built.value}, on its own: it needs driver "
+                f"{cuda.lowest_driver(built.value, stack.os == 'windows')} or later"
+            )
     if advice := _BY_CODE.get(diagnosis.code) or _BY_CAUSE.get(cause):
         yield advice

@@ -98,7 +98,8 @@ def _unsigned(case: Case) -> Iterator[Cure]:
 def _wrong_module(case: Case) -> Iterator[Cure]:
     listing = ("ubuntu-drivers devices",)
     yield Cure(
-        "Install the other kind of module: a package ending in -open for RTX 50, one without for GTX 10 and older. Ubuntu lists those that fit",
+        "Install the other kind of module: a package ending in -open for RTX 50, one without for GTX 10 and "
+        "older. Ubuntu lists those that fit",
         listing,
     )
 
@@ -139,7 +140,8 @@ def _parts_differ(case: Case) -> Iterator[Cure]:
         )
         listing = ("cat /proc/driver/nvidia/version", "ls -l /usr/lib*/libcuda.so.* /usr/lib/*/libcuda.so.*")
         yield Cure(
-            "If the error stays, two driver versions are installed. These show them; remove one, and reinstall the other",
+            "If the error stays, two driver versions are installed. These show them; remove one, and "
+            "reinstall the other",
             listing,
         )
 
@@ -148,7 +150,8 @@ def _parts_differ(case: Case) -> Iterator[Cure]:
 def _compat(case: Case) -> Iterator[Cure]:
     aside = (case.shell.as_root("mv /usr/local/cuda/compat /usr/local/cuda/compat.off"), case.shell.as_root("ldconfig"))
     yield Cure(
-        "In the container, move the compatibility library aside. That is enough if the host's driver supports this CUDA major",
+        "In the container, move the compatibility library aside. That is enough if the host's driver "
+        "supports this CUDA major",
         aside,
     )
     library = case.stack.driver.library
@@ -185,17 +188,20 @@ def _masked(case: Case) -> Iterator[Cure]:
 def _container(case: Case) -> Iterator[Cure]:
     if case.stack.trait("image-build"):
         yield Cure(
-            "Move this step from the Dockerfile to the running container. To compile without a GPU, name its capability in TORCH_CUDA_ARCH_LIST"
+            "Move this step from the Dockerfile to the running container. To compile without a GPU, name its "
+            "capability in TORCH_CUDA_ARCH_LIST"
         )
     elif case.stack.trait("singularity"):
         yield Cure("Add --nv after `singularity exec` or `apptainer run`")
     elif case.stack.trait("kubernetes"):
         yield Cure(
-            "Give the pod `resources: {limits: {nvidia.com/gpu: 1}}`, and `runtimeClassName: nvidia` if the cluster has that class"
+            "Give the pod `resources: {limits: {nvidia.com/gpu: 1}}`, and `runtimeClassName: nvidia` if the "
+            "cluster has that class"
         )
     else:
         yield Cure(
-            "Add --gpus all to `docker run`, or `gpus: all` to the Compose service. On the host, this should list the GPU",
+            "Add --gpus all to `docker run`, or `gpus: all` to the Compose service. On the host, this should "
+            "list the GPU",
             ("docker run --rm --gpus all ubuntu nvidia-smi",),
         )
 
@@ -222,7 +228,8 @@ def _container_runtime(case: Case) -> Iterator[Cure]:
 def _container_lost(case: Case) -> Iterator[Cure]:
     yield Cure("Restart the container")
     yield Cure(
-        "To keep it from happening, also pass the devices: --device /dev/nvidia0 --device /dev/nvidiactl --device /dev/nvidia-uvm"
+        "To keep it from happening, also pass the devices: --device /dev/nvidia0 --device /dev/nvidiactl "
+        "--device /dev/nvidia-uvm"
     )
 
 
@@ -261,7 +268,8 @@ def _hardware(case: Case) -> Iterator[Cure]:
     yield Cure("Power the machine off and on; on a rented one, move to another host")
     log = () if _driver_is_windows(case.stack) else (_KERNEL_LOG,)
     yield Cure(
-        "If it returns, check the GPU's power cables, cooling and slot, undo any overclocking, and give the system's log to whoever services it",
+        "If it returns, check the GPU's power cables, cooling and slot, undo any overclocking, and give the "
+        "system's log to whoever services it",
         log,
     )
 
@@ -289,7 +297,8 @@ def _stuck(case: Case) -> Iterator[Cure]:
 def _fabric(case: Case) -> Iterator[Cure]:
     start = ("sudo systemctl enable --now nvidia-fabricmanager", "systemctl status nvidia-fabricmanager")
     yield Cure(
-        "On the host, install the fabric manager of exactly the driver's version, and start it. On a rented machine only the provider can",
+        "On the host, install the fabric manager of exactly the driver's version, and start it. On a rented "
+        "machine only the provider can",
         start,
     )
 
@@ -304,7 +313,8 @@ def _no_code(case: Case) -> Iterator[Cure]:
         yield cure
     elif case.concerns("tensorflow") and capability and not capability.below("10.0"):
         yield Cure(
-            "No TensorFlow release has ready code for this GPU. Use the TensorFlow image from NVIDIA's NGC catalogue, 25.01 or later"
+            "No TensorFlow release has ready code for this GPU. Use the TensorFlow image from NVIDIA's NGC "
+            "catalogue, 25.01 or later"
         )
     elif capability and rejected:
         last = cuda.last_cuda(capability)
@@ -318,13 +328,15 @@ def _no_code(case: Case) -> Iterator[Cure]:
                 else ()
             )
             yield Cure(
-                f"If an extension raises the error, delete its build folder and compile it again for compute capability {capability}",
+                "If an extension raises the error, delete its build folder and compile it again for compute "
+                f"capability {capability}",
                 rebuild,
             )
         else:
             query = (case.shell.run("nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv"),)
             yield Cure(
-                "Install builds, of the framework and of its extensions, that list this GPU's compute capability. Add this to the paste to be told which",
+                "Install builds, of the framework and of its extensions, that list this GPU's compute "
+                "capability. Add this to the paste to be told which",
                 query,
             )
 
@@ -353,5 +365,6 @@ def _feature(case: Case) -> Iterator[Cure]:
         yield Cure("Pass compute_type='auto', which picks a type that this device has")
     else:
         yield Cure(
-            "Turn the feature off: float16 or float32 for bfloat16, attn_implementation='sdpa' for FlashAttention, and no torch.compile"
+            "Turn the feature off: float16 or float32 for bfloat16, attn_implementation='sdpa' for "
+            "FlashAttention, and no torch.compile"
         )

@@ -80,7 +80,9 @@ def _supply_files(case: Case, files: tuple[str, ...]) -> Iterator[Cure]:
             (case.shell.pip("install", requirement),),
             changes,
         )
-    elif cuda and (cure := supply(case, cuda, components, cudnn if whole_toolkit or major else None, in_conda=one_minor)):
+    elif cuda and (
+        cure := supply(case, cuda, components, cudnn if whole_toolkit or major else None, in_conda=one_minor)
+    ):
         yield cure
 
 
@@ -92,7 +94,8 @@ def _absent(case: Case) -> Iterator[Cure]:
     ]
     if case.stack.trait("jetson"):
         yield Cure(
-            "Install the build that NVIDIA made for this JetPack, and any library that it lacks from NVIDIA's apt repository"
+            "Install the build that NVIDIA made for this JetPack, and any library that it lacks from "
+            "NVIDIA's apt repository"
         )
     elif unsupplied:
         yield Cure(f"Install the release of TensorRT or cuTENSOR that has {unsupplied[0]}, or run without it")
@@ -145,14 +148,16 @@ def _unseen(case: Case) -> Iterator[Cure]:
             else f"/usr/local/cuda-{toolkit}/lib64"
         )
         yield Cure(
-            f"Have the loader search the toolkit's folder (this is the usual one), {lasts}. An IDE keeps its old path until it is restarted",
+            f"Have the loader search the toolkit's folder (this is the usual one), {lasts}. An IDE keeps its "
+            "old path until it is restarted",
             (shell.search_first(usual),),
         )
     if wheels and not (shell.windows and stack.package("torch")):
         yield Cure(f"Have the loader search NVIDIA's wheels, {lasts}", (shell.search_wheels_first(),))
     else:
         yield Cure(
-            f"Add the folder that holds the file to {shell.search_variable} before Python starts. An IDE, sudo and cron do not inherit the terminal's"
+            f"Add the folder that holds the file to {shell.search_variable} before Python starts. An IDE, "
+            "sudo and cron do not inherit the terminal's"
         )
         yield from _supply_files(case, case.diagnosis.files)
 
@@ -166,16 +171,16 @@ def _driver_library(case: Case) -> Iterator[Cure]:
             (shell.search_first(folder), shell.search_first(folder, "LIBRARY_PATH")),
         )
     else:
-        link = shell.run(
-            """mkdir -p ~/.local/lib/cuda-driver && ln -sf "$(/sbin/ldconfig -p | awk '/libcuda.so.1 /{print $NF; exit}')" ~/.local/lib/cuda-driver/libcuda.so"""
-        )
+        driver = "$(/sbin/ldconfig -p | awk '/libcuda.so.1 /{print $NF; exit}')"
+        link = f'mkdir -p ~/.local/lib/cuda-driver && ln -sf "{driver}" ~/.local/lib/cuda-driver/libcuda.so'
         commands = (
             link,
             shell.search_first("~/.local/lib/cuda-driver"),
             shell.search_first("~/.local/lib/cuda-driver", "LIBRARY_PATH"),
         )
         yield Cure(
-            "Give the driver's library its plain name, in a folder that is searched. If ldconfig does not list libcuda.so.1, the driver itself is missing",
+            "Give the driver's library its plain name, in a folder that is searched. If ldconfig does not "
+            "list libcuda.so.1, the driver itself is missing",
             commands if shell.kind == "posix" else (),
         )
 
@@ -274,7 +279,8 @@ def _cudnn(case: Case) -> Iterator[Cure]:
         yield from _shadowed(case)
     if needs is None:
         yield Cure(
-            "Install the cuDNN that the framework was built against: the log line 'Loaded runtime CuDNN library' names it. Add that line to the paste for the command"
+            "Install the cuDNN that the framework was built against: the log line 'Loaded runtime CuDNN "
+            "library' names it. Add that line to the paste for the command"
         )
         return
     cuda = (

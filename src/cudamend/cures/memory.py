@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from cudamend import frameworks
 from cudamend.cures.cure import Case, Cure, cures
 
-_PAGING_FILE = "Let Windows manage the paging file, on a disk with room: Advanced > Performance > Settings > Advanced > Virtual memory; then restart"
+_PAGING_FILE = (
+    "Let Windows manage the paging file, on a disk with room: Advanced > Performance > Settings > Advanced > "
+    "Virtual memory; then restart"
+)
 
 
 def _detects_objects(case: Case) -> bool:
@@ -44,7 +47,8 @@ def _smaller(case: Case) -> Iterator[Cure]:
         )
     elif any("Dst tensor" in symptom.origin.text for symptom in case.diagnosis.explains):
         yield Cure(
-            "Feed the data in batches, from a generator or a tf.data pipeline: a whole array is copied to the GPU at once"
+            "Feed the data in batches, from a generator or a tf.data pipeline: a whole array is copied to "
+            "the GPU at once"
         )
     else:
         yield Cure("Halve the batch size until it fits, then use smaller inputs or a smaller model")

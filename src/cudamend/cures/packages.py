@@ -10,8 +10,16 @@ from cudamend.knowledge import companions
 from cudamend.model.changes import RemovePackage, SetCudnn, SetPackage, SetToolkit
 from cudamend.model.version import Version
 
-_PINS = {"Pillow": "pillow<10", "PyYAML": "pyyaml>=6.0.1", "SciPy": "scipy<1.13", "h5py": "h5py<3", "gast": "gast==0.2.2", "MKL": "mkl==2024.0",
-         "setuptools": "setuptools<70", "typing_extensions": "typing_extensions>=4.12"}  # fmt: skip
+_PINS = {
+    "Pillow": "pillow<10",
+    "PyYAML": "pyyaml>=6.0.1",
+    "SciPy": "scipy<1.13",
+    "h5py": "h5py<3",
+    "gast": "gast==0.2.2",
+    "MKL": "mkl==2024.0",
+    "setuptools": "setuptools<70",
+    "typing_extensions": "typing_extensions>=4.12",
+}
 _NOT_A_NAME = re.compile(r"[^a-z0-9-]|^-")
 
 
@@ -20,7 +28,8 @@ def _cpu_only(case: Case) -> Iterator[Cure]:
     stack = case.stack
     if stack.os == "macos" or (stack.seen("other-vendor") and not stack.gpus):
         yield Cure(
-            "No CUDA build runs without an NVIDIA GPU. Use 'cpu', or 'mps' with PyTorch on a Mac, wherever the program says 'cuda'"
+            "No CUDA build runs without an NVIDIA GPU. Use 'cpu', or 'mps' with PyTorch on a Mac, wherever "
+            "the program says 'cuda'"
         )
     elif stack.trait("jetson"):
         yield Cure("Install NVIDIA's build for this JetPack; the ordinary Arm wheels do not use a Jetson's GPU")
@@ -31,7 +40,10 @@ def _cpu_only(case: Case) -> Iterator[Cure]:
 
 
 def _wsl(case: Case, requirement: str) -> Cure:
-    summary = f'Use WSL2: run this as administrator, restart, and in the Linux terminal `pip install "{requirement}"` into a virtual environment'
+    summary = (
+        f'Use WSL2: run this as administrator, restart, and in the Linux terminal `pip install "{requirement}"` '
+        "into a virtual environment"
+    )
     return Cure(summary, (case.shell.run("wsl --install"),))
 
 
@@ -154,7 +166,8 @@ def _companion(case: Case) -> Iterator[Cure]:
         pins = (f"torch=={package.version}", f"{name}=={wanted}.*") if package and wanted else ("torch", name)
         install = " ".join(
             (
-                f"python -m uv pip install --reinstall-package torch --reinstall-package {name} --torch-backend {backend}",
+                f"python -m uv pip install --reinstall-package torch --reinstall-package {name} "
+                f"--torch-backend {backend}",
                 *map(shell.quote, pins),
             )
         )
@@ -181,11 +194,13 @@ def _companion(case: Case) -> Iterator[Cure]:
         )
         if host.name == "torch":
             yield Cure(
-                f"Or compile {name} against the installed PyTorch, which needs nvcc: install it from its source with --no-build-isolation --no-cache-dir"
+                f"Or compile {name} against the installed PyTorch, which needs nvcc: install it from its "
+                "source with --no-build-isolation --no-cache-dir"
             )
     else:
         yield Cure(
-            "Reinstall or rebuild the add-on for the framework's version, or go back to the version that it was built for"
+            "Reinstall or rebuild the add-on for the framework's version, or go back to the version that it "
+            "was built for"
         )
 
 
@@ -268,12 +283,14 @@ def _dependency(case: Case) -> Iterator[Cure]:
         yield Cure(f"Install a {name} that has it", (case.shell.pip("install", pin),))
     elif name == "tf-slim":
         yield Cure(
-            "In tf_slim/data/tfexample_decoder.py, replace control_flow_ops.case and control_flow_ops.cond with tf.compat.v1.case and tf.compat.v1.cond"
+            "In tf_slim/data/tfexample_decoder.py, replace control_flow_ops.case and control_flow_ops.cond "
+            "with tf.compat.v1.case and tf.compat.v1.cond"
         )
     elif version and version.within("2.6", "2.15") and case.stack.seen("keras-other-release"):
         yield Cure("Install the Keras of this TensorFlow", (case.shell.pip("install", f"keras=={version.series}.*"),))
     else:
         yield Cure(
-            "Install the releases that the project names, or those of its time. This lists the requirements that are not met",
+            "Install the releases that the project names, or those of its time. This lists the requirements "
+            "that are not met",
             (case.shell.pip("check"),),
         )

@@ -5,10 +5,18 @@ from collections.abc import Iterator
 from cudamend.cures.cure import Case, Cure, cures
 
 _ADVICE = {
-    "tensors-on-different-devices": "Move the model and every input to one device with .to(device), and call .cpu() before .numpy(). For CuPy, use cupy.asarray and .get()",
-    "cuda-used-before-fork": "Start processes with multiprocessing.set_start_method('spawn'), or keep CUDA out of the parent and of data loaders",
+    "tensors-on-different-devices": "Move the model and every input to one device with .to(device), and call "
+    ".cpu() before "
+    ".numpy(). For "
+    "CuPy, use cupy.asarray and .get()",
+    "cuda-used-before-fork": "Start processes with multiprocessing.set_start_method('spawn'), or keep CUDA out of the "
+    "parent and of "
+    "data loaders",
     "no-such-gpu-index": "Ask for device 0, and start no more processes than there are visible GPUs",
-    "gpu-configured-wrongly": "Make the device settings right after the import, for every GPU alike; in a notebook, restart the kernel first. Give ONNX Runtime providers=['CUDAExecutionProvider']",
+    "gpu-configured-wrongly": "Make the device settings right after the import, for every GPU alike; in a "
+    "notebook, restart "
+    "the kernel "
+    "first. Give ONNX Runtime providers=['CUDAExecutionProvider']",
     "kernel-timed-out": "Give each step less work, or run on a GPU that drives no screen",
     "loss-not-a-number": "Lower the learning rate, and check the labels and inputs for values out of range",
     "bad-job-input": "Correct the file or the setting that the quoted line names. Write paths with forward slashes",
@@ -26,11 +34,13 @@ def _locate(case: Case) -> Iterator[Cure]:
     shell = case.shell
     if case.diagnosis.code == "index-out-of-range":
         yield Cure(
-            "Check that labels run from 0 to the number of classes less one, and that token ids and positions fit their embeddings"
+            "Check that labels run from 0 to the number of classes less one, and that token ids and "
+            "positions fit their embeddings"
         )
     elif case.diagnosis.code == "bad-shape-or-type":
         yield Cure(
-            "Print the shapes and types that reach the failing layer: look for a size of 0, or a number of channels that the model does not expect"
+            "Print the shapes and types that reach the failing layer: look for a size of 0, or a number of "
+            "channels that the model does not expect"
         )
     yield Cure(
         "Run once with this set, so that the traceback points at the call that really fails",

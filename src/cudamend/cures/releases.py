@@ -91,7 +91,10 @@ def _install(case: Case, framework: Framework, release: Release, variant: Varian
     commands = [*(_new_environment(case, release.python[1]) if new_python else _removal(case, framework, name))]
     if framework.bundles_libraries:
         # uv knows the address of each of PyTorch's own indexes.
-        install = f"python -m uv pip install --reinstall-package torch --reinstall-package torchvision --torch-backend {label}"
+        install = (
+            "python -m uv pip install --reinstall-package torch --reinstall-package torchvision "
+            f"--torch-backend {label}"
+        )
         commands += [shell.pip("install", "uv"), shell.run(" ".join((install, *map(shell.quote, requirements))))]
     else:
         commands.append(shell.pip("install", *requirements))

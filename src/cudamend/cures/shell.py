@@ -70,7 +70,10 @@ class Shell:
         if self.kind == "powershell":
             return f'$env:{name} = (python -c "{code}")' + (f' + ";$env:{name}"' if prepend else "")
         if self.kind == "cmd":
-            return f'for /f "usebackq delims=" %i in (`python -c "{code}"`) do set "{name}=%i{f";%{name}%" if prepend else ""}"'
+            return (
+                f'for /f "usebackq delims=" %i in (`python -c "{code}"`) do set '
+                f'"{name}=%i{f";%{name}%" if prepend else ""}"'
+            )
         return f'export {name}="$(python -c "{code}"){f"${{{name}:+:${name}}}" if prepend else ""}"'
 
     def unset(self, name: str) -> str:

@@ -95,7 +95,12 @@ def _from_wheels(case: Case, cuda: Version, components: tuple[str, ...], built: 
         if shell.kind == "notebook"
         else "The second line lasts for this terminal only"
     )
-    summary = f"Install {_what(toolkit and Version(str(cuda.major)), cudnn) or 'it'} from NVIDIA's wheels, and have the loader look there first. {lasts}"
+    summary = (
+        f"Install {_what(toolkit and Version(str(cuda.major)), cudnn) or 'it'} from NVIDIA's wheels, and have the "
+        f"loader look there first. {lasts}"
+    )
     return Cure(
-        summary, (shell.pip("install", *dict.fromkeys(wheels)), shell.search_wheels_first()), provided(toolkit, cudnn, components)
+        summary,
+        (shell.pip("install", *dict.fromkeys(wheels)), shell.search_wheels_first()),
+        provided(toolkit, cudnn, components),
     )

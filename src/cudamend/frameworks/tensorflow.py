@@ -16,7 +16,10 @@ class TensorFlow(Framework):
     distributions = ("tensorflow", "tensorflow-gpu", "tf-nightly", "tf-nightly-gpu", *_NEVER_CUDA)
     components = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
     reserves_memory = True
-    probe = "import tensorflow as tf; print(tf.__version__, tf.test.is_built_with_cuda(), tf.config.experimental.list_physical_devices('GPU'))"
+    probe = (
+        "import tensorflow as tf; print(tf.__version__, tf.test.is_built_with_cuda(), "
+        "tf.config.experimental.list_physical_devices('GPU'))"
+    )
 
     def cpu_only(self, stack: Stack) -> Fact[bool] | None:
         # A CPU build never touches CUDA, so a log in which it does outranks any stated version.

@@ -11,7 +11,10 @@ class PyTorch(Framework):
     title = "PyTorch"
     distributions = ("torch",)
     bundles_libraries = True
-    probe = "import torch; print(torch.__version__, torch.version.cuda, torch.cuda.is_available(), torch.cuda.get_arch_list())"
+    probe = (
+        "import torch; print(torch.__version__, torch.version.cuda, torch.cuda.is_available(), "
+        "torch.cuda.get_arch_list())"
+    )
 
     def cpu_only(self, stack: Stack) -> Fact[bool] | None:
         if marker := stack.package("cpuonly"):

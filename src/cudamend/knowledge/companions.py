@@ -14,16 +14,56 @@ WHEELS_SHARING_A_FOLDER = ("nvidia-cudnn", "nvidia-nccl", "nvidia-cusparselt", "
 
 # The newest add-on for each TensorFlow minor.
 _FOR_TENSORFLOW = {
-    "tensorflow-addons": {"2.0": "0.6", "2.1": "0.9", "2.2": "0.11", "2.3": "0.13", "2.4": "0.14", "2.5": "0.15", "2.6": "0.16", "2.7": "0.17", "2.8": "0.18", "2.9": "0.19",
-                          "2.10": "0.20", "2.11": "0.21", "2.12": "0.22", "2.13": "0.23", "2.14": "0.23", "2.15": "0.23"},
-    "tensorflow-io": {"1.15": "0.8", "2.0": "0.10", "2.1": "0.12", "2.2": "0.14", "2.3": "0.16", "2.4": "0.17", "2.5": "0.19", "2.6": "0.21", "2.7": "0.23", "2.8": "0.25", "2.9": "0.26",
-                      "2.10": "0.27", "2.11": "0.31", "2.12": "0.32", "2.13": "0.34", "2.14": "0.35", "2.15": "0.36", "2.16": "0.37"},
-}  # fmt: skip
+    "tensorflow-addons": {
+        "2.0": "0.6",
+        "2.1": "0.9",
+        "2.2": "0.11",
+        "2.3": "0.13",
+        "2.4": "0.14",
+        "2.5": "0.15",
+        "2.6": "0.16",
+        "2.7": "0.17",
+        "2.8": "0.18",
+        "2.9": "0.19",
+        "2.10": "0.20",
+        "2.11": "0.21",
+        "2.12": "0.22",
+        "2.13": "0.23",
+        "2.14": "0.23",
+        "2.15": "0.23",
+    },
+    "tensorflow-io": {
+        "1.15": "0.8",
+        "2.0": "0.10",
+        "2.1": "0.12",
+        "2.2": "0.14",
+        "2.3": "0.16",
+        "2.4": "0.17",
+        "2.5": "0.19",
+        "2.6": "0.21",
+        "2.7": "0.23",
+        "2.8": "0.25",
+        "2.9": "0.26",
+        "2.10": "0.27",
+        "2.11": "0.31",
+        "2.12": "0.32",
+        "2.13": "0.34",
+        "2.14": "0.35",
+        "2.15": "0.36",
+        "2.16": "0.37",
+    },
+}
 
 _LAST_BEFORE = {("numpy", "2"): "1.26", ("numpy", "1.24"): "1.23", ("protobuf", "3.21"): "3.20"}
 
-_DISTRIBUTION_OF = {"flash_attn_2_cuda": "flash-attn", "flash_attn_cuda": "flash-attn", "official": "tf-models-official",
-                    "jax_plugins": "jax", "selective_scan_cuda": "mamba-ssm", "causal_conv1d_cuda": "causal-conv1d"}  # fmt: skip
+_DISTRIBUTION_OF = {
+    "flash_attn_2_cuda": "flash-attn",
+    "flash_attn_cuda": "flash-attn",
+    "official": "tf-models-official",
+    "jax_plugins": "jax",
+    "selective_scan_cuda": "mamba-ssm",
+    "causal_conv1d_cuda": "causal-conv1d",
+}
 
 
 def add_on_for_tensorflow(name: str, tensorflow: Version) -> Version | None:

@@ -70,6 +70,7 @@ def parse(file: str) -> LibraryName | None:
     return LibraryName(max(known, key=len), match[2] or match[4] or "", windows=bool(match[3]))
 
 
+@cache
 def toolkits_with(file: str) -> tuple[Version, ...]:
     """The CUDA versions that have a file of this name; empty if the name does not tell."""
     name = parse(file)
@@ -90,6 +91,7 @@ def _spellings(name: LibraryName, toolkit: Version) -> tuple[str, ...]:
     return (number.replace(".", ""),)
 
 
+@cache
 def serves(toolkit: Version, cuda: Version, components: tuple[str, ...]) -> bool:
     """Whether a toolkit has these components under the names that a build for `cuda` asks for."""
 

@@ -112,6 +112,7 @@ KINDS: dict[str, Kind] = {
     "driver-file-damaged": Kind(
         {"stub-library-loaded": 2, "container-without-gpu": 2}, ("no-driver",), check="driver-parts"
     ),
+    "stub-named": Kind({"stub-library-loaded": 1}, ("no-driver", "gpu-hidden")),
     "driver-insufficient": Kind(
         {
             "driver-older-than-cuda": 6,
@@ -136,7 +137,13 @@ KINDS: dict[str, Kind] = {
     ),
     "fork-after-cuda": _sure("cuda-used-before-fork"),
     "driver-init-failed": Kind(
-        {"cuda-used-before-fork": 3, "driver-stuck": 2, "kernel-module-not-loaded": 1, "driver-older-than-cuda": 0.7},
+        {
+            "stub-library-loaded": 0.5,
+            "cuda-used-before-fork": 3,
+            "driver-stuck": 2,
+            "kernel-module-not-loaded": 1,
+            "driver-older-than-cuda": 0.7,
+        },
         _DRIVER,
         check="driver",
     ),
@@ -285,7 +292,9 @@ KINDS: dict[str, Kind] = {
         check="occupancy",
     ),
     "gpu-allocation-refused": Kind(
-        {"model-does-not-fit": 4, "memory-held-by-others": 3, "memory-taken-at-start": 1}, _MEMORY, check="occupancy"
+        {"ram-exhausted": 0.3, "model-does-not-fit": 4, "memory-held-by-others": 3, "memory-taken-at-start": 1},
+        _MEMORY,
+        check="occupancy",
     ),
     "killed": Kind({"ram-exhausted": 1}, (*_GPU_WORK, "cpu-only-build")),
     "kernel-died": Kind(

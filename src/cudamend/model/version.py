@@ -1,6 +1,7 @@
 """Dotted version numbers that may be known only in part."""
 
 import re
+from functools import cache
 
 _NUMBERS = re.compile(r"\d{1,9}(?:\.\d{1,9}){0,4}")
 
@@ -45,7 +46,7 @@ class Version:
         return not self.below(first) and not self.above(last)
 
     def _shared_parts(self, other: "Version | str") -> tuple[tuple[int, ...], tuple[int, ...]]:
-        theirs = (Version(other) if isinstance(other, str) else other).parts
+        theirs = _parts(other) if isinstance(other, str) else other.parts
         return self.parts[: len(theirs)], theirs[: len(self.parts)]
 
     def __eq__(self, other: object) -> bool:
@@ -63,3 +64,8 @@ class Version:
 
     def __repr__(self) -> str:
         return f"Version({self._text!r})"
+
+
+@cache
+def _parts(text: str) -> tuple[int, ...]:
+    return Version(text).parts

@@ -8,13 +8,26 @@ from cudamend.model.stack import Fact, Stack
 from cudamend.model.version import Version
 
 _BROKEN_LINK = {
-    "gpu-hidden": "GPU", "gpu-fault": "GPU", "gpu-memory-reserved": "GPU", "gpu-out-of-memory": "GPU",
-    "no-driver": "driver", "driver-too-old": "driver", "driver-mismatch": "driver",
-    "library-missing": "CUDA", "library-wrong-version": "CUDA", "library-not-on-path": "CUDA", "library-shadowed": "CUDA",
-    "library-dependency-missing": "CUDA", "compiler-tools": "CUDA", "cudnn-mismatch": "cuDNN",
-    "gpu-unsupported": "framework", "cpu-only-build": "framework", "mixed-install": "framework",
-    "companion-mismatch": "framework", "dependency-mismatch": "framework",
-}  # fmt: skip
+    "gpu-hidden": "GPU",
+    "gpu-fault": "GPU",
+    "gpu-memory-reserved": "GPU",
+    "gpu-out-of-memory": "GPU",
+    "no-driver": "driver",
+    "driver-too-old": "driver",
+    "driver-mismatch": "driver",
+    "library-missing": "CUDA",
+    "library-wrong-version": "CUDA",
+    "library-not-on-path": "CUDA",
+    "library-shadowed": "CUDA",
+    "library-dependency-missing": "CUDA",
+    "compiler-tools": "CUDA",
+    "cudnn-mismatch": "cuDNN",
+    "gpu-unsupported": "framework",
+    "cpu-only-build": "framework",
+    "mixed-install": "framework",
+    "companion-mismatch": "framework",
+    "dependency-mismatch": "framework",
+}
 
 
 class Link(NamedTuple):

@@ -45,7 +45,9 @@ def catalogue() -> str:
 
 def _catalogue() -> Iterator[str]:
     yield "# Findings\n"
-    yield "Every code that cudamend reports, by cause. `cudamend why CODE` prints the same text. The cures are those for"
+    yield (
+        "Every code that cudamend reports, by cause. `cudamend why CODE` prints the same text. The cures are those for"
+    )
     yield "the example; `cudamend explain` fits them to the machine. `./dev docs` generates this page.\n"
     for cause in get_args(Cause):
         yield f"## {cause}\n"

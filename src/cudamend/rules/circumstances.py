@@ -5,11 +5,34 @@ from cudamend.model.findings import Confidence
 from cudamend.model.stack import Origin, Stack, Symptom
 
 # Only a program whose CUDA has started can print these.
-_CUDA_STARTED = ("device-memory", "cudnn-loaded", "torch-memory", "gpu-memory-exhausted", "device-assert", "index-assertion",
-                 "illegal-access", "no-kernel-image", "cudnn-version", "devices-differ")  # fmt: skip
+_CUDA_STARTED = (
+    "device-memory",
+    "cudnn-loaded",
+    "torch-memory",
+    "gpu-memory-exhausted",
+    "device-assert",
+    "index-assertion",
+    "illegal-access",
+    "no-kernel-image",
+    "cudnn-version",
+    "devices-differ",
+)
 # Only one that has loaded its libraries and found a GPU can print these.
-_GPU_FOUND = ("convolution-failed", "no-algorithm", "cudnn-start-memory", "cudnn-not-initialised", "cudnn-unavailable", "cublas-start",
-              "execution-failed", "launch-wrapper", "libdevice-missing", "jit-failed", "invalid-ptx", "pool-refused", "gpu-seen")  # fmt: skip
+_GPU_FOUND = (
+    "convolution-failed",
+    "no-algorithm",
+    "cudnn-start-memory",
+    "cudnn-not-initialised",
+    "cudnn-unavailable",
+    "cublas-start",
+    "execution-failed",
+    "launch-wrapper",
+    "libdevice-missing",
+    "jit-failed",
+    "invalid-ptx",
+    "pool-refused",
+    "gpu-seen",
+)
 
 
 def _shown(stack: Stack, kinds: tuple[str, ...], framework: str | None) -> Symptom | None:

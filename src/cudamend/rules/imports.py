@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from cudamend import frameworks
 from cudamend.knowledge import companions, libraries
+from cudamend.knowledge.symptoms import KINDS
 from cudamend.model.diagnosis import FATAL, Diagnosis
 from cudamend.model.findings import Confidence
 from cudamend.model.stack import Stack, Symptom
@@ -96,7 +97,10 @@ def _undefined_symbol(stack: Stack, symptom: Symptom) -> Diagnosis | None:
             and f"nvidia-{component}" in companions.WHEELS_SHARING_A_FOLDER
         ):
             return _conclude(symptom, "twin-distributions", "likely", "", f"nvidia-{component}")
-        summary = f"{file or 'A library'} was given a copy of {component} from another release, which lacks a function that it calls"
+        summary = (
+            f"{file or 'A library'} was given a copy of {component} from another release, which lacks a function "
+            "that it calls"
+        )
         rival = "cudnn-parts-differ" if component == "cudnn" else "library-of-other-series"
         return _conclude(symptom, "other-copy-loads-first", "likely", summary, symptom.raised_by, rival)
     if not _FRAMEWORK_SYMBOL.search(symbol) and not (_OWN_FILE.search(file) and symbol.startswith("_Z")):
@@ -112,7 +116,16 @@ def _undefined_symbol(stack: Stack, symptom: Symptom) -> Diagnosis | None:
 
 
 def missing_names(stack: Stack) -> Iterator[Diagnosis]:
-    symptom = stack.seen("missing-name")
+    # Some missing names have a meaning of their own, and a signature that knows it.
+    known = {symptom.origin.text for symptom in stack.symptoms if KINDS[symptom.kind].suspects}
+    symptom = next(
+        (
+            symptom
+            for symptom in stack.all_seen("missing-name")
+            if not any(symptom.details.get("name", "\0") in text for text in known)
+        ),
+        None,
+    )
     # Before 3.7, Python did not say which module lacks the name.
     if symptom and ("module" in symptom.details or symptom.raised_by in frameworks.FRAMEWORKS):
         module, name = symptom.details.get("module") or symptom.raised_by or "", symptom.details.get("name")

@@ -15,6 +15,7 @@ from cudamend.rules.memory import starved_dlls
 
 _ABSENT, _OTHER_SERIES, _UNSEEN = "library-not-installed", "library-of-other-series", "library-outside-search-path"
 _OPTIONAL_FOR_TENSORFLOW = ("nvinfer", "cupti")
+_OTHER_BACKENDS = ("libonnxruntime_providers", "libtpu", "libamdhip", "librocm", "libhip", "libneuron")
 _FRAMEWORK_FILES = ("libtorch", "libc10", "libtensorflow", "libcaffe2")
 # Pure Python wrappers and packages that choose a library at run time are not built for one CUDA.
 _NOT_BUILT_AGAINST_TORCH = ("bitsandbytes", "cuda", "numba", "tensorrt", "paddle", "mxnet", "llama_cpp", "transformers")
@@ -121,7 +122,7 @@ def _judge(stack: Stack, library: Library) -> Diagnosis | None:
             library.wanted_by in frameworks.FRAMEWORKS
             and library.fatal
             and file.startswith("lib")
-            and "providers" not in file
+            and not file.startswith(_OTHER_BACKENDS)
         )
         if wanted_by_framework and file not in libraries.DRIVER_FILES:
             return verdict(
@@ -310,7 +311,10 @@ def unserved_builds(stack: Stack) -> Iterator[Diagnosis]:
         if stack.toolkits and not any(
             libraries.serves(toolkit.value, build.cuda.value, framework.components) for toolkit in stack.toolkits
         ):
-            summary = f"{title} loads the libraries of CUDA {build.cuda.value}, but what is installed is CUDA {stack.toolkits[0].value}"
+            summary = (
+                f"{title} loads the libraries of CUDA {build.cuda.value}, but what is installed is CUDA "
+                f"{stack.toolkits[0].value}"
+            )
             yield Diagnosis(
                 _OTHER_SERIES, "likely", (build.cuda.origin, stack.toolkits[0].origin), summary, subject=framework.name
             )

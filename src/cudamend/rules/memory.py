@@ -100,7 +100,8 @@ def host_memory(stack: Stack) -> Iterator[Diagnosis]:
             "ram-exhausted",
             "certain",
             (symptom.origin,),
-            "The computer's own memory ran out, not the GPU's; that is also the likeliest reason why DLLs were \"not found\"",
+            "The computer's own memory ran out, not the GPU's; that is also the likeliest reason why DLLs "
+            'were "not found"',
             files=tuple(dll.file for dll in dlls),
             explains=(symptom,),
             consequences=tuple(dll.origin for dll in dlls),

@@ -78,7 +78,10 @@ def twins(stack: Stack) -> Iterator[Diagnosis]:
     listed = {package.name: package for package in stack.packages if package.origin.basis == "observed"}
     # People say "tensorflow" for any of the family, so a statement counts only if it gives a name with a suffix.
     stated = [package for package in stack.packages if package.origin.basis == "stated" and package.version]
-    listed = {package.name: package for package in stated if "-" in package.name} | listed
+    fetched = [package for package in stack.packages if ".whl" in package.origin.text and package.version]
+    listed = {
+        package.name: package for package in stated + fetched if "-" in package.name or package in fetched
+    } | listed
     groups = [(name, [listed[twin] for twin in group if twin in listed]) for name, group in companions.TWINS.items()]
     groups.append(("cupy", [package for name, package in listed.items() if name.startswith("cupy")]))
     for wheel in companions.WHEELS_SHARING_A_FOLDER:
@@ -87,7 +90,7 @@ def twins(stack: Stack) -> Iterator[Diagnosis]:
     for subject, found in groups:
         if (
             len(found) > 1
-            and not _harmless_twins(found)
+            and not _harmless_twins(stack, found)
             and (subject in at_issue or subject not in frameworks.FRAMEWORKS)
         ):
             names = " and ".join(f"{package.name} {package.version}" for package in found)
@@ -106,10 +109,11 @@ def twins(stack: Stack) -> Iterator[Diagnosis]:
             )
 
 
-def _harmless_twins(found: list[Package]) -> bool:
+def _harmless_twins(stack: Stack, found: list[Package]) -> bool:
     """From 2.1, tensorflow and tensorflow-gpu of one version are the same files. Conda lists both for one install."""
     same_version = len({package.version for package in found}) == 1
-    return same_version and {package.name for package in found} == {"tensorflow", "tensorflow-gpu"}
+    interchangeable = not (found[0].version and found[0].version.below("2.1")) or stack.trait("conda") is not None
+    return same_version and interchangeable and {package.name for package in found} == {"tensorflow", "tensorflow-gpu"}
 
 
 def companion_versions(stack: Stack) -> Iterator[Diagnosis]:
@@ -150,6 +154,9 @@ def dependency_limits(stack: Stack) -> Iterator[Diagnosis]:
             dependency = stack.package(name)
             if package and dependency and dependency.version and not dependency.version.below(limit):
                 origins = (dependency.origin, package.origin)
-                summary = f"{name} {dependency.version} is too new for {framework.title} {package.version}, which needs one below {limit}"
+                summary = (
+                    f"{name} {dependency.version} is too new for {framework.title} {package.version}, which needs "
+                    f"one below {limit}"
+                )
                 severity: Severity = "warning" if framework.name == "torch" or gpu_found(stack) else "error"
                 yield Diagnosis(f"{name}-too-new", "likely", origins, summary, severity, subject=framework.name)

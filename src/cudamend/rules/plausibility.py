@@ -52,7 +52,7 @@ def _no_nvidia_gpu(stack: Stack, symptom: Symptom) -> Factors:
     cpu_build = symptom.kind == "dll-load-failed" and not any(
         package.name.endswith("-gpu") for package in stack.packages
     )
-    if stack.gpus or stack.driver.version or stack.trait("jetson") or cpu_build:
+    if stack.gpus or stack.driver.version or stack.trait("jetson", "colab", "kaggle") or cpu_build:
         yield 0, None
     elif vendor := stack.seen("other-vendor"):
         yield 40, vendor.origin
@@ -152,6 +152,9 @@ def _loads_system_libraries(stack: Stack, symptom: Symptom) -> Factors:
 
 @_weighs("library-outside-search-path")
 def _unseen(stack: Stack, symptom: Symptom) -> Factors:
+    for framework, build in frameworks.builds(stack)[:1]:
+        if build.version and framework.overlooks_wheels(build.version.value) and not stack.toolkits:
+            yield 2, build.version.origin
     if hint := stack.seen("works-elsewhere", "file-is-there"):
         yield 6, hint.origin
     elif wheel := next((package for package in stack.packages if package.name.startswith("nvidia-cu")), None):
@@ -265,6 +268,9 @@ def _program_at_fault(stack: Stack, symptom: Symptom) -> Factors:
 def _ram(stack: Stack, symptom: Symptom) -> Factors:
     if hint := stack.seen("shuffle-buffer", "large-allocation"):
         yield 5, hint.origin
+    # Windows backs the GPU's memory with the host's, and WSL allows little pinned memory.
+    if symptom.kind == "gpu-allocation-refused" and (stack.trait("wsl") or stack.os == "windows"):
+        yield 5, None
 
 
 @_weighs("numpy-too-old")

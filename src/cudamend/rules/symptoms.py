@@ -20,7 +20,7 @@ _RANK = {kind: index for index, kind in enumerate(KINDS)}
 
 
 def is_moot(stack: Stack, symptom: Symptom) -> bool:
-    """A complaint that the job outlived, from a framework that is not the one at work or that found its GPU after all."""
+    """A complaint that the job outlived: its framework is not the one at work, or found its GPU after all."""
     if KINDS[symptom.kind].fatal or not KINDS[symptom.kind].suspects:
         return False
     # Some releases compared these two as text.
@@ -56,7 +56,7 @@ def _driver_files(stack: Stack) -> list[Symptom]:
 
 
 def _parent(found: list[Diagnosis], kind: Kind) -> int | None:
-    """The diagnosis that a message of this kind follows from: one of its suspects, or else a cause that it can follow."""
+    """The diagnosis that such a message follows from: one of its suspects, or else a cause that it can follow."""
     causes = {
         *kind.follows,
         *(() if kind.sure or len(kind.suspects) == 1 else (CODES[code].cause for code in kind.suspects)),

@@ -48,7 +48,8 @@ SIGNATURES = (
         "Cannot load library",
         "Could not find library",
         "Unable to load dynamic library",
-        after=rf"{_NOT_A_LINK_ERROR}[ :'\"{{]{{1,3}}(?!libnvrtc-builtins|nvrtc-builtins)(?:[a-z]:\\[^'\"]{{0,200}}\\)?(?P<file>{_FILE})",
+        after=rf"{_NOT_A_LINK_ERROR}[ :'\"{{]{{1,3}}(?!libnvrtc-builtins|nvrtc-builtins)"
+        rf"(?:[a-z]:\\[^'\"]{{0,200}}\\)?(?P<file>{_FILE})",
     ),
     message(
         "load-failed",
@@ -83,9 +84,7 @@ SIGNATURES = (
         "driver-link-missing",
         "libcuda.so cannot found",
         "cannot find -lcuda",
-        "libcuda.so not found",
         "couldn't find libnvidia-ml.so library",
-        "can not find libcuda.so",
     ),
     message(
         "torch-wheel-library-missing",
@@ -149,14 +148,16 @@ SIGNATURES = (
     message(
         "cudnn-version",
         "Loaded runtime CuDNN library",
-        after=rf": ?(?P<loaded_cudnn>{_NUMBERS})(?: \(compatibility version \d+\))? but source was compiled with:? (?P<built_cudnn>\d+(?:\.\d+)*)",
+        after=rf": ?(?P<loaded_cudnn>{_NUMBERS})(?: \(compatibility version \d+\))? but source was compiled with:? "
+        r"(?P<built_cudnn>\d+(?:\.\d+)*)",
     ),
     message(
         "cudnn-version",
         "cuDNN version incompatibility",
         "cuDNN version mismatch",
         framework="torch",
-        after=rf": PyTorch was compiled against (?P<built_cudnn>{_NUMBERS}) but (?:found runtime version|linked against) (?P<loaded_cudnn>{_NUMBERS})",
+        after=rf": PyTorch was compiled against (?P<built_cudnn>{_NUMBERS}) but (?:found runtime version"
+        rf"|linked against) (?P<loaded_cudnn>{_NUMBERS})",
     ),
     message(
         "cudnn-version",

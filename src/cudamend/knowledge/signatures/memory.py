@@ -14,14 +14,17 @@ SIGNATURES = (
         "torch-memory",
         "total capacity",
         before=rf"(?:{_size('wanted')} )?\(GPU \d+; {_size('total')} ",
-        after=rf"; {_size('allocated')} already allocated; {_size('free')} free; (?:[\d.]+ \w+ allowed; )?(?:{_size('reserved')} reserved|{_size('cached')} cached)",
+        after=rf"; {_size('allocated')} already allocated; {_size('free')} free; (?:[\d.]+ \w+ allowed; )?"
+        rf"(?:{_size('reserved')} reserved|{_size('cached')} cached)",
     ),
     message(
         "torch-memory",
         "has a total capacity of",
         "has a total capacty of",
         before=rf"(?:{_size('wanted')}\. GPU \d+ )?",
-        after=rf" {_size('total')} of which {_size('free')} is free\..{{0,600}}?Of the allocated memory {_size('allocated')} is allocated by PyTorch.{{0,120}}? {_size('cached')} is reserved",
+        after=rf" {_size('total')} of which {_size('free')} is free\..{{0,600}}?"
+        rf"Of the allocated memory {_size('allocated')} is allocated by PyTorch"
+        rf".{{0,120}}? {_size('cached')} is reserved",
     ),
     message(
         "gpu-memory-exhausted",
@@ -30,6 +33,9 @@ SIGNATURES = (
         "cuda.OutOfMemoryError",
         "Out of memory while trying to allocate",
         "Failed to allocate request for",
+        "Error Code 2: OutOfMemory",
+        "cudaMalloc failed: out of memory",
+        "Can't reduce memory use below",
         "Dst tensor is not initialized",
         "Failed to allocate memory for requested buffer",
         "is smaller than requested bytes of",
@@ -107,6 +113,12 @@ SIGNATURES = (
         "Memory cgroup out of memory",
         "crashed after using all available RAM",
         "Exceeded job memory limit",
+        "Out Of Memory handler",
+        "oom_kill event",
+        "OUT_OF_MEMORY (exit",
+        "invoked oom-killer",
+        "Cannot allocate memory (12)",
+        "Insufficient system resources exist",
         "could not allocate pinned host memory",
         "bytes on host: CUDA_ERROR_OUT_OF_MEMORY",
         "tried to allocate more memory than is available",

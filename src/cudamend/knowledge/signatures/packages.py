@@ -13,7 +13,6 @@ SIGNATURES = (
         "Cannot initialize CUDA without ATen_cuda library",
         "has no attribute '_cuda_setDevice'",
         "has no attribute '_cuda_getDeviceCount'",
-        "Torch not compiled with CUDA support",
         "Tried to instantiate dummy base class",
         framework="torch",
     ),
@@ -21,8 +20,6 @@ SIGNATURES = (
     message(
         "cpu-build",
         "TensorFlow GPU support is not available on native Windows",
-        "CUDA is not enabled in this build",
-        "Tensorflow was not built with GPU support",
         framework="tensorflow",
     ),
     message(
@@ -320,6 +317,7 @@ SIGNATURES = (
         "module 'distutils' has no attribute 'version'",
         dependency="setuptools",
     ),
+    message("missing-name", "'module' object has no attribute", after=r" '(?P<name>\w+)'"),
     message("missing-name", "ImportError: cannot import name", after=r" '?(?P<name>\w+)\b(?!'? from)"),
     message(
         "missing-name",
@@ -330,6 +328,7 @@ SIGNATURES = (
     message(
         "missing-name",
         "No module named",
-        after=r" '(?P<module>(?:tensorflow|torch|torchvision|jax|jaxlib|onnxruntime|cupy|triton)\.[\w.]+|tensorflow_core[\w.]*)'",
+        after=r" '(?P<module>(?:tensorflow|torch|torchvision|jax|jaxlib|onnxruntime|cupy|triton)\.[\w.]+"
+        r"|tensorflow_core[\w.]*)'",
     ),
 )

@@ -10,14 +10,29 @@ from cudamend.sources.text.paste import Paste
 
 _TARGET = r"(?:sm|compute)_\d{2,3}[af]?"
 _CUDA = (
-    ("torch", r"(?:cuda used to build pytorch|torch\.version\.cuda\)?|pytorch (?:has )?cuda[ _]version)[ :='\"]{1,4}(\d{1,2}\.\d)", "torch"),
+    (
+        "torch",
+        r"(?:cuda used to build pytorch|torch\.version\.cuda\)?|pytorch "
+        r"(?:has )?cuda[ _]version)[ :='\"]{1,4}(\d{1,2}\.\d)",
+        "torch",
+    ),
     ("torch", r"(?:compile pytorch \(|pytorch-cuda[ :=]{1,3})(\d{1,2}\.\d)", "pytorch"),
     ("tensorflow", r"'cuda_version'[,:] '(\d{1,2}\.\d)", "'cuda_version'"),
-)  # fmt: skip
+)
 _WITHOUT_CUDA = (
-    ("torch", r"cuda used to build pytorch: (?:none|could not collect)|torch\.version\.cuda\)?(?: is| returns| gives|[ :=-]*>?) none", "torch"),
-    ("tensorflow", r"(?:built[_ ]with[_ ](?:cuda|gpu)\w{0,8}(?:\(\)\)?)?|'is_cuda_build')(?: is| returns| gives| out\[\d+\]|[ ,:=?>-]{0,4}):? ?false", "buil"),
-)  # fmt: skip
+    (
+        "torch",
+        r"cuda used to build pytorch: (?:none|could not collect)|torch\.version\.cuda\)?(?: is| returns"
+        r"| gives|[ :=-]*>?) none",
+        "torch",
+    ),
+    (
+        "tensorflow",
+        r"(?:built[_ ]with[_ ](?:cuda|gpu)\w{0,8}(?:\(\)\)?)?|'is_cuda_build')(?: is| returns| gives"
+        r"| out\[\d+\]|[ ,:=?>-]{0,4}):? ?false",
+        "buil",
+    ),
+)
 _ARCHITECTURES = (
     ("torch", rf"install supports cuda capabilities((?: {_TARGET})+)", "supports cuda capabilities"),
     ("torch", rf"arch[_ ]list(?:\(\)\)?)?[ :=]{{1,3}}\[((?:'{_TARGET}',? ?)+)", "list"),

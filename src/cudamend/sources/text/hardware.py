@@ -18,24 +18,36 @@ _SMI_MEMORY = re.compile(r".{0,90}?(\d{1,6})mib ?/ ?(\d{1,6})mib")
 _CAPABILITY = r"(?P<major>\d{1,2})\.(?P<minor>\d)"
 _NAME = r"(?P<name>[a-z][\w .()/-]{1,60}?)"
 _DEVICE_LINES = (
-    (rf"name: {_NAME}(?: computecapability: |, pci bus id: [\w:.]{{1,20}}, compute capability: ){_CAPABILITY}", ("name: ",)),
+    (
+        rf"name: {_NAME}(?: computecapability: |, pci bus id: [\w:.]{{1,20}}, compute capability: ){_CAPABILITY}",
+        ("name: ",),
+    ),
     (rf"name: {_NAME} major: (?P<major>\d{{1,2}}) minor: (?P<minor>\d)", (" major: ",)),
     (rf"device \(?\d\)?: {_NAME}, compute capability {_CAPABILITY}", (", compute capability ",)),
     (rf"name='{_NAME}', major=(?P<major>\d{{1,2}}), minor=(?P<minor>\d)", ("major=",)),
     (rf"found gpu ?\d {_NAME} which is of (?:cuda|compute) capability (?:\(cc\) )?{_CAPABILITY}", ("which is of",)),
     (r"with cuda capability sm_(?P<major>\d{1,2})(?P<minor>\d) is not", ("capability sm_",)),
-    (rf"(?:capability major/minor version number:|compatible with compute capability|does not support cc) {_CAPABILITY}", ("capability", " cc ")),
-)  # fmt: skip
+    (
+        r"(?:capability major/minor version number:|compatible with compute capability"
+        rf"|does not support cc) {_CAPABILITY}",
+        ("capability", " cc "),
+    ),
+)
 _STATED_CAPABILITY = rf"(?:compute capability|compute_cap|\bcc)(?: is| of)?[ :=(]{{1,3}}{_CAPABILITY}(?![\d.]\d)"
 _PRODUCT = (
-    r"(?:(?<![a-z/.\\])|(?<=\dx))(?:(?:quadro |geforce )?(?:rtx|gtx|gt|mx)[ -]?(?:pro \d{3,4}|a?\d{3,4}(?:mx?)?|[345]0(?:xx)?(?=[ -]series))(?:[ -]series| ?ti| ada)?"
-    r"|(?:tesla|quadro|nvidia|grid|geforce) (?:[kmptval]\d{1,4}[a-z]?|\d{3,4}(?:mx?)?)|titan (?:xp|x \(pascal\)|rtx|[vx]|black)"
+    r"(?:(?<![a-z/.\\])|(?<=\dx))(?:(?:quadro |geforce )?(?:rtx|gtx|gt|mx)[ -]?(?:pro \d{3,4}|a?\d{3,4}"
+    r"(?:mx?)?|[345]0(?:xx)?(?=[ -]series))(?:[ -]series| ?ti| ada)?"
+    r"|(?:tesla|quadro|nvidia|grid|geforce) (?:[kmptval]\d{1,4}[a-z]?|\d{3,4}(?:mx?)?)|titan (?:xp"
+    r"|x \(pascal\)|rtx|[vx]|black)"
     r"|(?<![\w-])(?:g?[vp]100|a[18]00|g?h[128]00|g?b[23]00|gb10|a10g?|a[456]000|a40|l40s?|l4|t4|k80|p40|h20|9[2-6]0mx?)"
-    r"|dgx spark|(?:jetson |agx )(?:orin|xavier|nano|thor|tx[12])|(?:10[5-8]0|20[68]0|1660|[345]0[5-9]0) ?(?:ti|gtx|rtx|super)"
-    r"|(?:(?<=\ba )|(?<=\bmy )|(?<=gpu )|(?<=gpu: )|(?<=\dx )|(?<=\dx))(?:10[6-8]0|20[6-8]0|[345]0[5-9]0))(?![a-z\d]|\.\d)"
+    r"|dgx spark|(?:jetson |agx )(?:orin|xavier|nano|thor|tx[12])|(?:10[5-8]0|20[68]0|1660|[345]0[5-9]0) ?"
+    r"(?:ti|gtx|rtx|super)"
+    r"|(?:(?<=\ba )|(?<=\bmy )|(?<=gpu )|(?<=gpu: )|(?<=\dx )|(?<=\dx))(?:10[6-8]0|20[6-8]0|[345]0[5-9]0))"
+    r"(?![a-z\d]|\.\d)"
 )
 _STATED_DRIVER = (
-    rf"(?:driver|nvidia-smi|open module)(?:s| version| is| ver\.?)*[ :=#(v-]{{0,4}}r?({DRIVER_NUMBER}|[3-7]\d\d(?![\w]|\.\d))"
+    rf"(?:driver|nvidia-smi|open module)(?:s| version| is| ver\.?)*[ :=#(v-]{{0,4}}r?({DRIVER_NUMBER}"
+    r"|[3-7]\d\d(?![\w]|\.\d))"
     rf"|\b({DRIVER_NUMBER}|[3-7]\d[05]) (?:nvidia |gpu )?driver"
 )
 

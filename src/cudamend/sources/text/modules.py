@@ -17,13 +17,29 @@ _INSTALLED = r"(?:site|dist)-packages[\\/]{1,2}([a-z_]\w{0,60})"
 _FOLDER = re.compile(r"(?:[a-z]:\\[^\"':]{0,250}|[~.]{0,2}/[^\s\"':(\[]{0,250})$")
 # The source files and exception classes that each framework names in its messages.
 _VOICES = (
-    ("tensorflow", r"[iwef] (?:tensorflow/|external/local_(?:xla|tsl))|tensorflow\.python\.|:tensorflow:", ("tensorflow", "external/local_")),
-    ("jax", r"[iwef] external/(?:xla|org_tensorflow)/|jax\._src|jaxlib\.\w|xlaruntimeerror|jaxruntimeerror|xla_bridge", ("external/", "jax", "xla")),
-    ("torch", r"torch\.(?:cuda|_c|outofmem|accelerator|distributed|backends)|aten/src|c10/cuda|torch_use_cuda_dsa|by pytorch", ("torch", "aten/", "c10/")),
+    (
+        "tensorflow",
+        r"[iwef] (?:tensorflow/|external/local_(?:xla|tsl))|tensorflow\.python\.|:tensorflow:",
+        ("tensorflow", "external/local_"),
+    ),
+    (
+        "jax",
+        r"[iwef] external/(?:xla|org_tensorflow)/|jax\._src|jaxlib\.\w|xlaruntimeerror|jaxruntimeerror|xla_bridge",
+        ("external/", "jax", "xla"),
+    ),
+    (
+        "torch",
+        r"torch\.(?:cuda|_c|outofmem|accelerator|distributed|backends)|aten/src|c10/cuda|torch_use_cuda_dsa|by pytorch",
+        ("torch", "aten/", "c10/"),
+    ),
     ("onnxruntime", r"[ew]:onnxruntime|onnxruntimeerror|executionprovider", ("onnxruntime", "executionprovider")),
     ("cupy", r"cupy_backends|cupy\.cuda|cupy failed", ("cupy",)),
-    ("ctranslate2", r"cuda failed with error|\[ctranslate2\]|is not found or cannot be loaded", ("failed with error", "ctranslate2", "cannot be loaded")),
-)  # fmt: skip
+    (
+        "ctranslate2",
+        r"cuda failed with error|\[ctranslate2\]|is not found or cannot be loaded",
+        ("failed with error", "ctranslate2", "cannot be loaded"),
+    ),
+)
 _FRAMES_READ = 5000
 _REACH = 700
 

@@ -10,8 +10,10 @@ from cudamend.sources.text.statements import NUMBER, is_current
 
 _NAMES = (
     r"tensor ?flow(?:[-_ ](?:gpu|cpu))?|tensorflow[-_][a-z][a-z_-]{1,20}[a-z]|tf(?:[-_][a-z][a-z_-]{1,20}[a-z])?"
-    r"|keras(?:[-_](?:nightly|nlp|hub|cv))?|(?:py|lib)?torch(?:vision|audio|text|codec|[-_](?:cuda|scatter|sparse|cluster))?"
-    r"|jax(?:lib|[-_]cuda1\d[-_](?:plugin|pjrt))?|onnx ?runtime(?:[-_](?:gpu|directml|openvino))?|cupy(?:[-_]cuda\d{2,3}x?)?"
+    r"|keras(?:[-_](?:nightly|nlp|hub|cv))?|(?:py|lib)?torch(?:vision|audio|text|codec|[-_](?:cuda|scatter"
+    r"|sparse|cluster))?"
+    r"|jax(?:lib|[-_]cuda1\d[-_](?:plugin|pjrt))?|onnx ?runtime(?:[-_](?:gpu|directml|openvino))?|cupy"
+    r"(?:[-_]cuda\d{2,3}x?)?"
     r"|ctranslate2|faster[-_]whisper|numpy|protobuf|pillow|nvidia[-_][a-z_-]{3,20}?(?:[-_]cu1\d)?|cudatoolkit|cpuonly"
     r"|cuda-(?:toolkit|version|cudart|nvcc)|triton|xformers|flash[-_]attn|vllm|mmcv(?:-full)?|bitsandbytes"
     r"|object[-_]detection|cudnn|libcudnn\d"
@@ -20,7 +22,8 @@ _MENTION = (
     rf"(?<![\w.\\-])(?P<name>{_NAMES})(?P<extra>\[[\w,-]{{1,30}}\])?"
     r"(?P<link>\.(?:__)?version(?:__|\.version)?\)?(?: out\[\d+\]:)?[ :='\"]{1,4}|={1,2}|-|:(?=\d)"
     r"|(?: \(?(?:version|ver\.)\)?| is| installed)*(?: \([^)]{0,30}\))?[ :=#|'\"(]{0,5}(?:tf ?)?v?)"
-    rf"(?P<version>{NUMBER})(?P<tail>(?:[.-]?(?:rc|dev|post|a|b)\d{{0,14}}){{0,2}})(?:\+(?P<variant>[a-z][\w.]{{1,30}}))?"
+    rf"(?P<version>{NUMBER})(?P<tail>(?:[.-]?(?:rc|dev|post|a|b)\d{{0,14}}){{0,2}})(?:\+"
+    rf"(?P<variant>[a-z][\w.]{{1,30}}))?"
 )
 _ALIASES = {"tf": "tensorflow", "tensor-flow": "tensorflow", "tf-gpu": "tensorflow-gpu", "pytorch": "torch",
             "libtorch": "torch", "onnx-runtime": "onnxruntime"}  # fmt: skip
@@ -28,10 +31,14 @@ _PAIR = re.compile(r"[a-z][\w.-]{0,40}(?: |==|-)\d+\.\d")
 _FETCHED = re.compile(r"(?:downloading|collecting|using cached|requirement)(?: \S*)? ?$|(?<![\w-])- $")
 _CONDA_BUILD = re.compile(r"[ =](?:py[\d.]+_)?(?:(cpu|mkl|eigen)_|cuda(\d{1,2})\.?(\d)_)")
 _NAMED = {
-    "tensorflow": r"tensorflow|\bkeras\b", "torch": r"\b(?:py)?torch\b|\bvllm\b|comfyui", "jax": r"\bjax\b|\bflax\b|alphafold",
-    "onnxruntime": r"onnx ?runtime", "cupy": r"\bcupy\b", "ctranslate2": r"ctranslate2|faster[-_ ]whisper|whisperx",
+    "tensorflow": r"tensorflow|\bkeras\b",
+    "torch": r"\b(?:py)?torch\b|\bvllm\b|comfyui",
+    "jax": r"\bjax\b|\bflax\b|alphafold",
+    "onnxruntime": r"onnx ?runtime",
+    "cupy": r"\bcupy\b",
+    "ctranslate2": r"ctranslate2|faster[-_ ]whisper|whisperx",
     "object-detection": r"object[_ ]detection(?:[\\/]| api)|model_main_tf2",
-}  # fmt: skip
+}
 _MENTIONS_READ = 3000
 
 
@@ -60,15 +67,16 @@ def _mentions(paste: Paste) -> Iterator[tuple[Package, bool]]:
         listed = _listed(paste, match, before)
         if before.endswith("/") and not paste.lower.startswith(("tensorflow:", "pytorch:"), match.start()):
             continue
-        if match["link"] == "-" and _FETCHED.search(before):
-            continue  # pip fetches several candidates before it settles
+        fetched = match["link"] == "-" and _FETCHED.search(before)  # pip may fetch several before it settles
         if not _plausible(name, version) or not is_current(paste, match.span()) or (name == "cudnn" and not listed):
             continue
-        basis: Basis = "inferred" if before.endswith("/") else "observed" if listed else "stated"
+        basis: Basis = "inferred" if fetched or before.endswith("/") else "observed" if listed else "stated"
         package = Package(
             name, paste.origin(match.span(), basis), version, match["variant"] or _conda_variant(paste, match)
         )
         yield package, _just_installed(paste, match)
+    for match in paste.find(rf"(?:but you have|you'll have) ({_NAMES}) ({NUMBER})", "you"):
+        yield Package(match[1].replace("_", "-"), paste.origin(match.span()), Version(match[2])), True
     satisfied = rf"already satisfied: ({_NAMES})(?![\w-])\S* in .{{0,400}}?\(({NUMBER})(?:\+(\w+))?\)"
     for match in paste.find(satisfied, "already satisfied"):
         yield Package(match[1].replace("_", "-"), paste.origin(match.span()), Version(match[2]), match[3] or ""), False
@@ -79,7 +87,7 @@ def _listed(paste: Paste, match: re.Match[str], before: str) -> bool:
     if before.endswith(("name: ", "[pip3] ", "[pip] ", "[conda] ", "installed ")) or match["link"].startswith("."):
         return True
     after = paste.lower[match.end() : match.end() + 90]
-    if after.startswith(" is debug build"):
+    if after.startswith((" is debug build", " requires ", " has requirement ")) and match["version"].count(".") >= 2:
         return True
     # A listing spells names as the index does, gives whole versions, and has more of the same on either side.
     exact = paste.as_written(match, "name").islower() and match["version"].count(".") >= 2
@@ -119,12 +127,16 @@ def _just_installed(paste: Paste, match: re.Match[str]) -> bool:
 
 def _requested_extras(paste: Paste) -> Iterator[Package]:
     """`tensorflow[and-cuda]` and `jax[cuda12]` bring NVIDIA's wheels. They are recorded under those names."""
-    for match in paste.find(r"(tensorflow|jax|onnxruntime-gpu)\[(?:and-)?cuda(\w{0,2})([\w,-]{0,12})\]", "cuda"):
+    for match in paste.find(
+        r"(tensorflow|jax|onnxruntime-gpu)(?:==[\d.]+)? ?\[(?:and[-_ ])?cuda(\w{0,2})([\w,-]{0,12})\]", "cuda"
+    ):
         if "local" not in match[3] and is_current(paste, match.span()):
             yield Package(
                 f"{match[1]}[cuda]", paste.origin(match.span(), "stated"), variant=match[2] and f"cu{match[2]}"
             )
             return
+    if match := paste.first(r"\band-cuda\b", "and-cuda"):
+        yield Package("tensorflow[cuda]", paste.origin(match.span(), "stated"))
 
 
 def _named_only(paste: Paste) -> list[Package]:

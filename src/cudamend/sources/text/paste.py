@@ -24,8 +24,23 @@ _ESCAPES = re.compile(
 _INVISIBLE = re.compile(
     r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ud800-\udfff\ufeff]"
 )
-_TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2013": "-", "\u2014": "-", "`": " ", "**": " ",
-               "&gt;": ">", "&lt;": "<", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&amp;": "&", "&nbsp;": " "}  # fmt: skip
+_TYPOGRAPHY = {
+    "\u2018": "'",
+    "\u2019": "'",
+    "\u201c": '"',
+    "\u201d": '"',
+    "\u2013": "-",
+    "\u2014": "-",
+    "`": " ",
+    "**": " ",
+    "&gt;": ">",
+    "&lt;": "<",
+    "&quot;": '"',
+    "&#39;": "'",
+    "&#x27;": "'",
+    "&amp;": "&",
+    "&nbsp;": " ",
+}
 # These cannot be mistaken for content, so they go wherever joining the lines left them.
 _PREFIX_ANYWHERE = (
     r">{1,9}(?= |$)|\[(?:rank|default) ?\d+\]:?|\[\d+,\d+\]<std(?:out|err)>:|\([\w -]{1,40} pid=\d+[^)]{0,40}\)"
@@ -161,7 +176,8 @@ def _wrap_widths(rows: list[_Row]) -> set[int]:
     full = [row for row in set(rows) if row.width >= 60]
     if not full or _wrapped_between_words(rows):
         return set()
-    counts = Counter(width for width, _ in {(row.width, row.text) for row in full})
+    # A message that repeats has one width too, but it ends alike each time.
+    counts = Counter(width for width, _ in {(row.width, row.text[-20:]) for row in full})
     widest = max(counts)
     widths = {width for width in _CONSOLE_WIDTHS if counts[width] >= max(3, len(full) // 5)}
     if widest in _CONSOLE_WIDTHS or (counts[widest] >= 2 and widest <= 250):

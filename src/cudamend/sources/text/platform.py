@@ -12,32 +12,103 @@ from cudamend.sources.text.statements import is_current
 _Clue = tuple[str, tuple[str, ...]]
 
 _SYSTEMS: tuple[tuple[OperatingSystem, Basis, _Clue], ...] = (
-    ("macos", "observed", (r"[\w)]\.dylib|/opt/homebrew/|macosx_\d|-darwin\.so", (".dylib", "homebrew", "macosx_", "-darwin"))),
-    ("linux", "observed", (r"lib[\w+-]{1,60}\.so\b|/lib(?:64)?/python\d|x86_64-linux|linux-\d|nvrm|/proc/driver/nvidia(?!/version does)", (".so", "/lib", "linux", "nvrm", "/proc/"))),
-    ("windows", "observed", (r"\w\.(?:dll|pyd)\b|\b[a-z]:\\{1,2}\w|\\lib\\{1,2}site-p|win_amd64|\bwddm\b|winerror|dll load|nativecommanderror", (".dll", ".pyd", ":\\", "\\lib", "win", "wddm", "dll ", "nativecommand"))),
-    ("linux", "stated", (r"\bwsl|ubuntu|debian|centos|fedora|\bcolab|\bkaggle", ("wsl", "ubuntu", "debian", "centos", "fedora", "colab", "kaggle"))),
-    ("windows", "stated", (r"(?<!sliding )\bwindows\b|\bwin ?(?:7|10|11|32|64)\b", ("win",))),
-    ("macos", "stated", (r"\bmac ?os|macbook|apple (?:silicon|m\d)|\bm[1-5] (?:mac|pro\b|max\b)|\bmac\b(?! addr)", ("mac", "apple", " pro", " max"))),
-    ("linux", "stated", (r"\blinux\b|/usr/|/home/", ("linux", "/usr/", "/home/"))),
-)  # fmt: skip
-_TRAITS: dict[Trait, _Clue] = {
-    "colab": (r"\bcolab|(?<![\w.])/content/|/usr/lib64-nvidia|\(https://localhost:8080/#\)", ("colab", "/content/", "lib64-nvidia", ":8080/#")),
-    "kaggle": (r"\bkaggle\b", ("kaggle",)),
-    "wsl": (r"\bwsl|microsoft-standard|/mnt/c/|/dev/dxg|subsystem for linux", ("wsl", "microsoft-standard", "/mnt/c/", "/dev/dxg", "subsystem")),
-    "singularity": (r"singularity|apptainer", ("singularity", "apptainer")),
-    "kubernetes": (r"kubernetes|kubectl|\bk[38]s\b|\b[ge]ke\b|\bpod\b|openshift", ("kube", "k8s", "k3s", "gke", "eks", "pod", "openshift"))
-    ,
-    "image-build": (r"docker (?:image )?build (?:step|stage|time)|(?:during|in|inside) (?:an? |the )?(?:docker|image) build|failed to solve|executor failed running", ("build", "failed to solve", "executor failed")),
-    "container": (
-        r"docker(?![\w/ ]{0,12}\??:? (?:no|none)\b)|podman|(?<![\w./-])containers?\b(?![._(]| localhost)|nvidia/cuda:|tensorflow/tensorflow:|pytorch/pytorch:"
-        r"|\b[a-z]{2}cr\.io/|/usr/local/nvidia/lib|root@[0-9a-f]{12}\b|nvidia-container-|--runtime[ =]nvidia|--gpus[ =]all|(?:base|official|ngc|cuda|latest|-devel|-runtime) image|image built|\blxc\b",
-        ("docker", "podman", "image", "--runtime", "--gpus", "container", "nvidia/cuda:", "tensorflow:", "pytorch:", "cr.io/", "/usr/local/nvidia", "root@", "lxc"),
+    (
+        "macos",
+        "observed",
+        (r"[\w)]\.dylib|/opt/homebrew/|macosx_\d|-darwin\.so", (".dylib", "homebrew", "macosx_", "-darwin")),
     ),
-    "slurm": (r"slurm|\bsbatch\b|\bsrun\b|login node|\bhpc\b(?!_)|\bqsub\b", ("slurm", "sbatch", "srun", "login node", "hpc", "qsub")),
-    "conda": (r"(?<!\[)conda(?!\]|-bld|/feedstock|/conda-bld)|mamba(?:forge)?[/\\ ]|miniforge|\(base\) ", ("conda", "mamba", "miniforge", "(base)")),
+    (
+        "linux",
+        "observed",
+        (
+            r"lib[\w+-]{1,60}\.so\b|/lib(?:64)?/python\d|x86_64-linux|linux-\d|nvrm|/proc/driver/nvidia"
+            r"(?!/version does)",
+            (".so", "/lib", "linux", "nvrm", "/proc/"),
+        ),
+    ),
+    (
+        "windows",
+        "observed",
+        (
+            r"\w\.(?:dll|pyd)\b|\b[a-z]:\\{1,2}\w|\\lib\\{1,2}site-p|win_amd64|\bwddm\b|winerror|dll load"
+            r"|nativecommanderror",
+            (".dll", ".pyd", ":\\", "\\lib", "win", "wddm", "dll ", "nativecommand"),
+        ),
+    ),
+    (
+        "linux",
+        "stated",
+        (
+            r"\bwsl|ubuntu|debian|centos|fedora|\bcolab|\bkaggle",
+            ("wsl", "ubuntu", "debian", "centos", "fedora", "colab", "kaggle"),
+        ),
+    ),
+    ("windows", "stated", (r"(?<!sliding )\bwindows\b|\bwin ?(?:7|10|11|32|64)\b", ("win",))),
+    (
+        "macos",
+        "stated",
+        (
+            r"\bmac ?os|macbook|apple (?:silicon|m\d)|\bm[1-5] (?:mac|pro\b|max\b)|\bmac\b(?! addr)",
+            ("mac", "apple", " pro", " max"),
+        ),
+    ),
+    ("linux", "stated", (r"\blinux\b|/usr/|/home/", ("linux", "/usr/", "/home/"))),
+)
+_TRAITS: dict[Trait, _Clue] = {
+    "colab": (
+        r"\bcolab|(?<![\w.])/content/|/usr/lib64-nvidia|\(https://localhost:8080/#\)",
+        ("colab", "/content/", "lib64-nvidia", ":8080/#"),
+    ),
+    "kaggle": (r"\bkaggle\b", ("kaggle",)),
+    "wsl": (
+        r"\bwsl|microsoft-standard|/mnt/c/|/dev/dxg|subsystem for linux",
+        ("wsl", "microsoft-standard", "/mnt/c/", "/dev/dxg", "subsystem"),
+    ),
+    "singularity": (r"singularity|apptainer", ("singularity", "apptainer")),
+    "kubernetes": (
+        r"kubernetes|kubectl|\bk[38]s\b|\b[ge]ke\b|\bpod\b|openshift",
+        ("kube", "k8s", "k3s", "gke", "eks", "pod", "openshift"),
+    ),
+    "image-build": (
+        r"docker (?:image )?build (?:step|stage|time)|(?:during|in|inside) (?:an? |the )?(?:docker"
+        r"|image) build|failed to solve|executor failed running",
+        ("build", "failed to solve", "executor failed"),
+    ),
+    "container": (
+        r"docker(?![\w/ ]{0,12}\??:? (?:no|none)\b)|podman|(?<![\w./-])containers?\b(?![._(]| localhost)"
+        r"|nvidia/cuda:|tensorflow/tensorflow:|pytorch/pytorch:"
+        r"|\b[a-z]{2}cr\.io/|/usr/local/nvidia/lib|root@[0-9a-f]{12}\b|nvidia-container-|--runtime[ =]nvidia"
+        r"|--gpus[ =]all|(?:base|official|ngc|cuda|latest|-devel|-runtime) image|image built|\blxc\b",
+        (
+            "docker",
+            "podman",
+            "image",
+            "--runtime",
+            "--gpus",
+            "container",
+            "nvidia/cuda:",
+            "tensorflow:",
+            "pytorch:",
+            "cr.io/",
+            "/usr/local/nvidia",
+            "root@",
+            "lxc",
+        ),
+    ),
+    "slurm": (
+        r"slurm|\bsbatch\b|\bsrun\b|login node|\bhpc\b(?!_)|\bqsub\b",
+        ("slurm", "sbatch", "srun", "login node", "hpc", "qsub"),
+    ),
+    "conda": (
+        r"(?<!\[)conda(?!\]|-bld|/feedstock|/conda-bld)|mamba(?:forge)?[/\\ ]|miniforge|\(base\) ",
+        ("conda", "mamba", "miniforge", "(base)"),
+    ),
     "jetson": (r"jetson|jetpack|\btegra|\bl4t\b", ("jetson", "jetpack", "tegra", "l4t")),
-    "notebook": (r"<ipython-input-|cell in ?\[|ipykernel_\d|jupyter ?(?:notebook|lab)\b(?! ?[=\d-])", ("ipython-input", "cell in", "ipykernel_", "jupyter")),
-}  # fmt: skip
+    "notebook": (
+        r"<ipython-input-|cell in ?\[|ipykernel_\d|jupyter ?(?:notebook|lab)\b(?! ?[=\d-])",
+        ("ipython-input", "cell in", "ipykernel_", "jupyter"),
+    ),
+}
 _DISTRIBUTIONS = {"ubuntu": "ubuntu", "mint": "ubuntu", "pop!_os": "ubuntu", "debian": "debian", "fedora": "fedora",
                   "centos": "rhel", "rhel": "rhel", "red hat": "rhel", "rocky": "rhel", "arch linux": "arch",
                   "archlinux": "arch", "manjaro": "arch"}  # fmt: skip

@@ -10,7 +10,8 @@ _VISIBLE = (
 _GROWTH = (
     r"overriding (?:orig_value|allow_growth) setting because the tf_force_gpu_allow_growth"
     r"|tf_force_gpu_allow_growth(?:['\"]\])? ?= ?['\"]?true|allow_growth ?= ?true|set_memory_growth\([^()]{1,60}true\)"
-    r"|(?:memory[ _]growth|allow_growth) (?:is |was )?(?:already )?(?:on\b|enabled|set\b|did not|does not|didn't|doesn't)"
+    r"|(?:memory[ _]growth|allow_growth) (?:is |was )?(?:already )?(?:on\b|enabled|set\b|did not|does not"
+    r"|didn't|doesn't)"
 )
 _SEARCH_PATH = r"ld_library_path(?:: |=)\"?(:?/[^\s\"']{1,3000})"
 

@@ -8,12 +8,16 @@ NUMBER = r"\d{1,4}(?:\.\d{1,4}){1,3}"
 
 _NOT_CURRENT_BEFORE = re.compile(
     r"(?:\b(?:work(?:s|ed|ing)?|fine|ok|okay)(?: \w+){0,2} (?:with|on|in|using|under)|\brequires?|\bneeds?|\bsupports?"
-    r"|compatible with|(?:built|compiled) (?:for|against|with)|\bthan|download and install|please (?:\w+ to|install|use)"
-    r"|at least|(?:grad|updat|mov|switch|chang)\w+ from|\bwent from|unlike|\bsince|\bbefore|\buntil|instead of|expected|uninstall(?:ing|ed)"
-    r"|(?:solved|fixed|cured) (?:by |with |using |in )+|existing installation:|e\.g\.,?|for example,?|removed in|deprecated in|starting (?:in|with|from))(?: the| an?)? ?$"
+    r"|compatible with|(?:built|compiled) (?:for|against|with)|\bthan|download and install|please (?:\w+ to"
+    r"|install|use)"
+    r"|at least|(?:grad|updat|mov|switch|chang)\w+ from|\bwent from|unlike|\bsince|\bbefore|\buntil"
+    r"|instead of|expected|uninstall(?:ing|ed)"
+    r"|(?:solved|fixed|cured) (?:by |with |using |in )+|existing installation:|e\.g\.,?|for example,?"
+    r"|removed in|deprecated in|starting (?:in|with|from))(?: the| an?)? ?$"
 )
 _NOT_CURRENT_AFTER = re.compile(
-    r"\S{0,12} (?:\w+ )?(?:fine|ok|okay)\b|\S{0,12} work(?:s|ed)\b|\+(?![a-z])| (?:or|and) (?:above|later|newer|higher|earlier|older)"
+    r"\S{0,12} (?:\w+ )?(?:fine|ok|okay)\b|\S{0,12} work(?:s|ed)\b|\+(?![a-z])| (?:or|and) (?:above|later"
+    r"|newer|higher|earlier|older)"
 )
 
 

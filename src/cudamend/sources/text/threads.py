@@ -20,8 +20,10 @@ _REPLIES_HEADING = r"most upvoted comments|top comments|\b\d+ answers?\b sorted 
 _SOMEONE_ELSE = (
     r"\b(?:same (?:\w+ )?(?:issue|problem|error|thing) (?:here|for me)|same here|me too"
     r"|(?:i|we)(?: am|'m| are|'ve)? (?:also |too )(?:\w+ ){1,2}(?:the same|this|a similar) (?:issue|problem|error)"
-    r"|(?:i|we)(?: am|'m| are)? (?:have|having|had|facing|experienc\w+|hit) (?:the |exactly the )?(?:same|a similar) (?:issue|problem)"
-    r"|(?:on|with) (?:another|a different|a second|my other|our other|the other) (?:machine|computer|pc|server|laptop|node))"
+    r"|(?:i|we)(?: am|'m| are)? (?:have|having|had|facing|experienc\w+|hit) (?:the |exactly the )?(?:same"
+    r"|a similar) (?:issue|problem)"
+    r"|(?:on|with) (?:another|a different|a second|my other|our other|the other) (?:machine|computer|pc"
+    r"|server|laptop|node))"
 )
 _HEADING = re.compile(r"(?i)std|code|env|log|sys|conda|pip|out|err|info|warn|debug|rank|setup|end|default|general")
 _REPORT_STARTS = ("collecting environment information", "os platform and distribution")

@@ -19,7 +19,10 @@ _PRINTED = (
 )
 # XLA lists the folder in which it was built among those that it searched.
 _SEARCH_LIST = re.compile(r"searched for cuda in the following directories")
-_STATED_CUDA = rf"(?<![\w/+.-])cuda(?:[ /]+cudnn)?(?:[ -]?toolkit)?(?: versions?)?(?: is)?(?:(?: \w+){{0,2}}(?: from [\d.]{{2,7}})? to)?[ :=#_(v-]{{0,5}}({_CUDA}|(?:9|1[0-3])(?![\w]|\.\d))(?!\d)"
+_STATED_CUDA = (
+    rf"(?<![\w/+.-])cuda(?:[ /]+cudnn)?(?:[ -]?toolkit)?(?: versions?)?(?: is)?(?:(?: \w+){{0,2}}"
+    rf"(?: from [\d.]{{2,7}})? to)?[ :=#_(v-]{{0,5}}({_CUDA}|(?:9|1[0-3])(?![\w]|\.\d))(?!\d)"
+)
 _STATED_CUDNN = (
     rf"(?<![\w/+.])(?<!cuda/)(?<!cuda / )cudnn(?: version)?(?: is)?[ :=#(v-]{{0,5}}({_CUDNN})(?![\d_])"
     rf"|cuda ?/ ?cudnn(?: version)?[ :#]{{1,4}}v?{_CUDA}[\d.]{{0,6}} ?[/,] ?v?({_CUDNN})"
