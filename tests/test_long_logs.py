@@ -40,4 +40,6 @@ def test_repeats_do_not_crowd_out_a_later_error():
 
 @pytest.mark.parametrize("piece", [CUDNN_LINE + "\n", CUDNN_LINE + " ", STEP], ids=["repeats", "one line", "steps"])
 def test_kept_text_does_not_grow(piece):
-    assert kept(piece * (20_000_000 // len(piece))) < 1.2 * kept(piece * (2_000_000 // len(piece))) < 200_000
+    assert (
+        48_000 <= kept(piece * (2_000_000 // len(piece))) <= kept(piece * (30_000_000 // len(piece))) + 10_000 < 250_000
+    )

@@ -86,11 +86,13 @@ def _two_copies(case: Case) -> Iterator[Cure]:
 
 @cures("twin-distributions")
 def _twins(case: Case) -> Iterator[Cure]:
-    shell, subject = case.shell, case.diagnosis.subject or ""
+    shell, subject = case.shell, case.diagnosis.subject or (case.framework.name if case.framework else "")
     listed = case.stack.seen("twin-packages")
     names = case.diagnosis.files or tuple(re.findall(r"cupy[\w-]*", listed.details.get("names", "")) if listed else ())
     if subject == "onnxruntime":
         names = names or ("onnxruntime", "onnxruntime-gpu")
+    elif subject == "tensorflow":
+        names = names or ("tensorflow", "tensorflow-gpu")
     elif subject in companions.WHEELS_SHARING_A_FOLDER:
         names = tuple(package.name for package in case.stack.packages if package.name.startswith(f"{subject}-cu"))
     if not names:

@@ -10,6 +10,23 @@ TWINS = {
     "tensorflow": ("tensorflow", "tensorflow-gpu", "tensorflow-cpu", "tf-nightly", "tf-nightly-gpu"),
     "onnxruntime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino"),
 }
+COMPILED_AGAINST_TORCH = (
+    "torchvision",
+    "torchaudio",
+    "torchtext",
+    "torchcodec",
+    "xformers",
+    "flash_attn",
+    "apex",
+    "mmcv",
+    "detectron2",
+    "vllm",
+    "pytorch3d",
+    "torch_scatter",
+    "torch_sparse",
+    "torch_cluster",
+    "torch_spline_conv",
+)
 WHEELS_SHARING_A_FOLDER = ("nvidia-cudnn", "nvidia-nccl", "nvidia-cusparselt", "nvidia-nvshmem")
 
 # The newest add-on for each TensorFlow minor.

@@ -112,7 +112,7 @@ KINDS: dict[str, Kind] = {
     "driver-file-damaged": Kind(
         {"stub-library-loaded": 2, "container-without-gpu": 2}, ("no-driver",), check="driver-parts"
     ),
-    "stub-named": Kind({"stub-library-loaded": 1}, ("no-driver", "gpu-hidden")),
+    "no-driver-library-mapped": Kind(_NO_DRIVER, _DRIVER, fatal=False, check="driver"),
     "driver-insufficient": Kind(
         {
             "driver-older-than-cuda": 6,
@@ -124,6 +124,7 @@ KINDS: dict[str, Kind] = {
         ("driver-mismatch",),
         check="driver",
     ),
+    "stub-named": Kind({"stub-library-loaded": 1}, (*_DRIVER, *_LIBRARY), fatal=False),
     "unknown-at-start": Kind(
         {"driver-stuck": 8, "driver-parts-differ": 1, "container-without-gpu": 0.4}, ("no-driver",), check="driver"
     ),
@@ -171,6 +172,7 @@ KINDS: dict[str, Kind] = {
     "system-runtime-old": _sure("system-runtime-too-old"),
     "cudnn-parts-differ": _sure("cudnn-parts-differ"),
     "cudnn-rejected": Kind({"cudnn-incompatible": 1}, ("library-shadowed", "mixed-install")),
+    "foreign-copy-loaded": Kind({"other-copy-loads-first": 1}),
     "library-version-tag": Kind({"library-of-other-series": 3, "other-copy-loads-first": 1}, check="libraries"),
     "jax-library-outdated": Kind({"other-copy-loads-first": 4, "library-of-other-series": 3}, check="libraries"),
     "cudnn-symbol-missing": Kind({"other-copy-loads-first": 3, "cudnn-parts-differ": 2}, _LIBRARY, check="libraries"),
@@ -387,6 +389,7 @@ KINDS: dict[str, Kind] = {
     ),
     "no-gpu-seen": Kind(
         {
+            "twin-distributions": 0.3,
             "cpu-only-package": 4,
             "library-not-installed": 2,
             "library-of-other-series": 1.5,

@@ -21,16 +21,11 @@ _OWN_FILE = re.compile(
     r"libtorch_(?:cuda|cpu|python)|libc10|libshm|libtensorflow_(?:cc|framework)|libtfkernel|_pywrap_|xla_extension"
 )
 _COMPILED_ADD_ONS = (
-    "torchvision",
-    "torchaudio",
-    "torchtext",
-    "xformers",
+    *companions.COMPILED_AGAINST_TORCH,
     "tensorflow_addons",
     "tensorflow_text",
     "tensorflow_io",
     "triton",
-    "flash_attn",
-    "apex",
 )
 # Every release has these, so a package without them is a shell that an uninstall left behind.
 _BASIC_NAMES = (

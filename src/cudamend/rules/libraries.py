@@ -173,6 +173,16 @@ def _judge(stack: Stack, library: Library) -> Diagnosis | None:
         return verdict(
             _OTHER_SERIES, "likely", f"{file} belongs to {series}, but what is installed is {installed}", other.origin
         )
+    # These import PyTorch first, so its own libraries did load.
+    if name.in_toolkit and library.wanted_by in companions.COMPILED_AGAINST_TORCH and not fitting:
+        subject = companions.distribution_of(library.wanted_by or "")
+        return verdict(
+            "companion-built-for-other-cuda",
+            "likely",
+            f"{subject} was built for {series}, and this PyTorch was not",
+            subject=subject,
+            rivals=(_OTHER_SERIES, _ABSENT),
+        )
     siblings = [
         loaded for loaded in stack.libraries if loaded.state == "loaded" and libraries.toolkits_with(loaded.file)
     ]

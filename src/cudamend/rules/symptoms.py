@@ -26,7 +26,7 @@ def is_moot(stack: Stack, symptom: Symptom) -> bool:
     # Some releases compared these two as text.
     if "wanted" in symptom.details and not Version(symptom.details["found"]).below(symptom.details["wanted"]):
         return True
-    about_finding_gpus = symptom.kind in ("no-gpu-seen", "runtime-not-loaded", "no-cuda-jaxlib")
+    about_finding_gpus = symptom.kind in ("no-gpu-seen", "runtime-not-loaded", "no-cuda-jaxlib", "stub-named")
     found = gpu_found(stack, symptom.raised_by) if about_finding_gpus else None
     return bool(found) or is_bystander(stack, symptom.raised_by)
 

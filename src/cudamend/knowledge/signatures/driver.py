@@ -2,7 +2,38 @@
 
 from cudamend.knowledge.signatures.signature import message, unless
 
+# Some programs print only the number of a CUDA error.
+_ERROR_NUMBERS = {
+    34: "stub-library",
+    35: "driver-insufficient",
+    46: "device-busy",
+    100: "no-device",
+    209: "no-kernel-image",
+    214: "ecc-error",
+    222: "ptx-too-new",
+    700: "illegal-access",
+    710: "device-assert",
+    802: "fabric-not-ready",
+    803: "driver-combination",
+    804: "forward-compatibility",
+    999: "unknown-error",
+}
+_BEFORE_A_NUMBER = (
+    "CudaAPIError",
+    "CUDA error",
+    "CUDA failure",
+    "cuda runtime error",
+    "cudaGetDeviceCount returned",
+    "cuInit returned",
+    "cuInit failed with",
+    "CUDA driver error",
+)
+
 SIGNATURES = (
+    *(
+        message(kind, *_BEFORE_A_NUMBER, after=rf"\W{{1,4}}(?:(?:error |code\W{{1,3}}){{1,2}})?{number}\b(?!\.\d)")
+        for number, kind in _ERROR_NUMBERS.items()
+    ),
     message(
         "other-vendor",
         "no NVIDIA GPU",
@@ -75,7 +106,6 @@ SIGNATURES = (
     message(
         "driver-absent",
         "Found no NVIDIA driver on your system",
-        "was unable to find libcuda.so DSO",
         "Could not find 'nvcuda.dll'",
         "nvidia-smi: command not found",
         "nvidia-smi: not found",
@@ -188,7 +218,28 @@ SIGNATURES = (
         "by accident the stub version",
         "stub version of nvml",
     ),
-    message("stub-named", "stubs/libcuda.so", "stubs/libnvidia-ml.so", after=r"[.\d]*(?::| \(0x)"),
+    message("no-driver-library-mapped", "was unable to find libcuda.so DSO"),
+    # Code for one minor also runs on the later ones of its major, which this warning overlooks.
+    message(
+        "gpu-rejected",
+        "Minimum and Maximum cuda capability supported",
+        framework="torch",
+        after=r"(?! by this version of PyTorch is \([\d.]+\) - \(12\.0\))",
+    ),
+    message(
+        "gpu-rejected",
+        "Minimum and Maximum cuda capability supported",
+        framework="torch",
+        before=r"capability [3-7]\.\d\. ",
+    ),
+    message(
+        "noise",
+        "Minimum and Maximum cuda capability supported",
+        before=r"capability 12\.1\. ",
+        after=r".{0,50} - \(12\.0\)",
+        topic="capability",
+    ),
+    message("stub-named", "stubs/libcuda.so", "stubs/libnvidia-ml.so"),
     message(
         "driver-file-damaged",
         "libcuda.so.1: file too short",
@@ -314,7 +365,6 @@ SIGNATURES = (
     message(
         "gpu-rejected",
         "is not compatible with the current PyTorch installation",
-        "Minimum and Maximum cuda capability supported",
         "does not include kernels for this GPU",
         "No published PyTorch CUDA builds for release",
         "which requires CUDA_VERSION >=",

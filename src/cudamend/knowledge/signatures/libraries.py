@@ -19,7 +19,6 @@ SIGNATURES = (
         "load-failed",
         "Could not load dynamic library",
         "Could not dlopen library",
-        "Couldn't open CUDA library",
         after=rf"{_NOT_A_LINK_ERROR} '?(?P<file>{_FILE})(?:'; dlerror: {_CANNOT_OPEN})?",
         survivable="yes",
     ),
@@ -34,6 +33,10 @@ SIGNATURES = (
     message(
         "load-failed",
         "Could not locate",
+        "Couldn't open CUDA library",
+        "Cannot find",
+        "Can't find",
+        "missing",
         "Could not load",
         "Could not find",
         "Failed to load",
@@ -60,7 +63,7 @@ SIGNATURES = (
     message(
         "load-failed",
         "is not found or cannot be loaded",
-        before=rf"Library (?P<file>{_FILE}) ",
+        before=rf"(?<![\w.])(?P<file>{_FILE}) ",
         framework="ctranslate2",
     ),
     message("load-failed", "which is missing", before=rf"depends on \"(?P<file>{_FILE})\" "),
@@ -68,8 +71,13 @@ SIGNATURES = (
     message(
         "load-failed",
         "was not found",
-        "is missing from your computer",
-        before=r"(?<![\w.])(?P<file>(?:cu|nv|zlib)[\w-]*\.dll) ",
+        "is missing",
+        "cannot be found",
+        "could not be found",
+        "is not found",
+        "cannot be loaded",
+        "could not be loaded",
+        before=r"(?<![\w.])(?P<file>(?:cu|nv|zlib)[\w-]*\.dll|lib(?:cu|nv|nccl)[\w-]*\.so[.\d]*)\W{0,2} ",
     ),
     message("load-failed", "not found", before=r"(?<![\w.])(?P<file>(?:cu|nv)[\w-]*\.dll) -> "),
     message(
@@ -79,6 +87,18 @@ SIGNATURES = (
         aborts="yes",
     ),
     message("cupy-not-imported", "Failed to import CuPy", "CuPy is not correctly installed", framework="cupy"),
+    message(
+        "load-failed",
+        "not found",
+        before=r"(?<![\w.'`])(?<!dlerror: )(?P<file>(?:cu|nv)[\w-]*\.dll|lib(?:cu|nv|nccl)[\w-]*\.so[.\d]*) ",
+    ),
+    # The loader's own trace: a wheel's dependency is taken from outside the wheels.
+    message(
+        "foreign-copy-loaded",
+        "generating link map",
+        before=r"trying file=(?![^ ]*-packages/)[^ ]*/(?P<file>lib(?:nvJitLink|cublas|cudnn|nccl)[\w.]*) "
+        r"(?:\d+: )*file=(?P=file) \[0\]; ",
+    ),
     message("load-failed", "Library not loaded", after=rf": @rpath/(?P<file>{_FILE})"),
     message(
         "driver-link-missing",
@@ -137,7 +157,7 @@ SIGNATURES = (
     message(
         "torch-dll-not-loaded",
         "or one of its dependencies",
-        before=r"(?<!1455\] )Error loading \"[^\"]{0,300}?(?P<file>\w+\.dll)\" ",
+        before=r"(?P<file>\w+\.dll)\W{0,3} ",
     ),
     message("dll-init-failed", "initialization routine failed", "WinError 1114"),
     message("dll-load-failed", "DLL load failed", "Failed to load the native TensorFlow runtime"),

@@ -73,8 +73,6 @@ SIGNATURES = (
     message("twin-packages", "multiple onnxruntime packages are installed", framework="onnxruntime"),
     message(
         "registered-twice",
-        "Another metric with the same name already exists",
-        "Cannot register 2 metrics with the same name",
         "File already exists in database",
         "already has a docstring",
         "Only a single TORCH_LIBRARY can be used",
@@ -316,6 +314,12 @@ SIGNATURES = (
         "cannot import name 'packaging' from 'pkg_resources'",
         "module 'distutils' has no attribute 'version'",
         dependency="setuptools",
+    ),
+    message(
+        "keras-other-release",
+        "Another metric with the same name already exists",
+        "Cannot register 2 metrics with the same name",
+        framework="tensorflow",
     ),
     message("missing-name", "'module' object has no attribute", after=r" '(?P<name>\w+)'"),
     message("missing-name", "ImportError: cannot import name", after=r" '?(?P<name>\w+)\b(?!'? from)"),

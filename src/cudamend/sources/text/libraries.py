@@ -8,7 +8,7 @@ from cudamend.model.stack import Library, Symptom
 from cudamend.sources.text.paste import Paste
 
 _ON_DISK = r"lib(?:cu|nv|nccl)[\w-]{1,40}\.so[.\d]{0,20}|(?:cu|nv)[\w-]{1,40}\.dll"
-_FOLDER = re.compile(r"(?:(?<![^\s=:'\"])[~.]?/[\w./+@-]{1,250}/|[a-z]:\\[\w .\\()+-]{1,250}\\)$")
+_FOLDER = re.compile(r"(?:(?<![^\s=:'\"])[~.\w]{0,20}/[\w./+@-]{1,250}/|[a-z]:\\[\w .\\()+-]{1,250}\\)$")
 # A path in one of these is where the loader looked, or the file that did the looking.
 _NOT_A_LISTING = re.compile(r": |['\"]|\s(?:\(|in\b|\[|not\b|is not\b|does\b)|\+0x")
 
@@ -55,4 +55,9 @@ def on_disk(paste: Paste) -> Iterator[Library]:
         path = paste.text[match.start() - len(folder[0]) : match.start() - 1] if folder else None
         if (file, path) not in seen:
             seen.add((file, path))
-            yield Library(file, "on-disk", paste.origin(match.span()), folder=path)
+            yield Library(
+                file,
+                "on-disk",
+                paste.origin(match.span()),
+                folder=path if path and re.match(r"[/~]|\w:", path) else None,
+            )

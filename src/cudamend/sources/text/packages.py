@@ -91,12 +91,16 @@ def _listed(paste: Paste, match: re.Match[str], before: str) -> bool:
         return True
     # A listing spells names as the index does, gives whole versions, and has more of the same on either side.
     exact = paste.as_written(match, "name").islower() and match["version"].count(".") >= 2
-    neighbours = before[-90:] + " " + after
     start, end = paste.line_span(match.start())
     own_line = start == match.start() and re.fullmatch(
         r"(?: \S*\d\S*(?: \S+)?)?", paste.lower[match.end() : min(end, match.end() + 90)]
     )
-    return exact and (bool(own_line) or ("," not in neighbours and len(_PAIR.findall(neighbours)) >= 2))
+    return exact and (bool(own_line) or _rows_beside(before, after) >= 2)
+
+
+def _rows_beside(before: str, after: str) -> int:
+    """How many other names with versions stand near, with no punctuation of a sentence in between."""
+    return len(_PAIR.findall(re.split("[,;]", before[-90:])[-1] + " " + re.split("[,;]", after)[0]))
 
 
 def _plausible(name: str, version: Version) -> bool:

@@ -84,11 +84,24 @@ class _Phrases:
         return [(place - _LOOK_BACK, place + _BLOCK + reach) for place, reach in places]
 
 
+def _no_shorter_than_tail(chunks: Iterator[str]) -> Iterator[str]:
+    held = next(chunks)
+    for chunk in chunks:
+        if len(chunk) < _TAIL:
+            held += chunk
+        else:
+            yield held
+            held = chunk
+    yield held
+
+
 def _searched(chunks: Iterator[str], phrases: _Phrases) -> Iterator[tuple[str, list[Span]]]:
     """Each chunk with the stretches to keep, whose offsets may run past either of its ends."""
 
     def result() -> tuple[str, list[Span]]:
         spans = phrases.worth_keeping(lead + chunk, letters, search.result())
+        if upcoming is None:
+            spans.append((len(lead) + len(chunk) - _TAIL, len(lead) + len(chunk)))
         return chunk, [(start - len(lead), end - len(lead)) for start, end in spans]
 
     chunk = ""
@@ -121,13 +134,12 @@ def excerpts(source: str, chunks: Iterator[str]) -> list[Excerpt]:
             kept[-1][1].append(window[start:end])
             copied = end
 
-    for chunk, spans in _searched(chunks, _Phrases()):
-        dropped = max(0, len(window) - _TAIL)
+    for chunk, spans in _searched(_no_shorter_than_tail(chunks), _Phrases()):
+        dropped = max(0, len(window) - _LOOK_BACK - _BLOCK)
         line += window.count("\n", 0, dropped)
         window = window[dropped:] + chunk
         copied, wanted = copied - dropped, wanted - dropped
         keep(copied, wanted)
         for start, end in sorted(spans):
             keep(start + len(window) - len(chunk), end + len(window) - len(chunk))
-    keep(len(window) - _TAIL, len(window))
     return [Excerpt(source, first_line, "".join(pieces)) for first_line, pieces in kept]

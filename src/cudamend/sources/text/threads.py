@@ -43,7 +43,14 @@ def divide(paste: Paste, faults: list[int]) -> Division:
     """Split the text into the first machine's part and the rest. `faults` are the offsets of its error messages."""
     posts = _posts(paste)
     # The text above the first byline is a title, unless it already holds the report.
-    titled = len(posts) > 1 and not posts[0].author and posts[0].span[1] <= min(300, paste.line_span(0)[1] + 1)
+    lead_end = posts[0].span[1]
+    one_line = lead_end <= paste.line_span(0)[1] + 1
+    titled = (
+        len(posts) > 1
+        and not posts[0].author
+        and lead_end < 300
+        and (one_line or min(faults, default=lead_end) >= lead_end)
+    )
     reporter = posts[1].author if titled else posts[0].author
     own = [post.span for index, post in enumerate(posts) if index == 0 or (reporter and post.author == reporter)]
     cut = min(_changes_of_machine(paste.keeping(own), faults), default=len(paste.text))
