@@ -190,3 +190,40 @@ def test_commands_parse(findings):
                 shlex.split(command)
             elif remedy.shell == "notebook" and command[0] not in "!%":
                 compile(command, command, "exec")
+
+
+CUDNN_8_BESIDE_TORCH = (
+    "ctranslate2==4.4.0\ntorch==2.5.1+cu124\nnvidia-cudnn-cu12==9.1.0.70\n"
+    "Could not load library libcudnn_ops_infer.so.8. Error: libcudnn_ops_infer.so.8: cannot open shared object file"
+)
+
+
+def test_another_framework_s_cure_leaves_pytorch_s_cudnn_alone():
+    move, supply = first(CUDNN_8_BESIDE_TORCH).remedies
+    assert move.commands == ("python -m pip install ctranslate2==4.6.2",)
+    assert "--target cuda12-libraries nvidia-cudnn-cu12==8.9.7.29" in supply.commands[0]
+
+
+NO_CUDA = "\nAssertionError: Torch not compiled with CUDA enabled"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('File "/Users/me/Library/Python/3.9/lib/python/site-packages/torch/x.py"' + NO_CUDA, "'mps'"),
+        ("torch 2.5.1+cpu\ntorchaudio 2.5.1+cpu" + NO_CUDA, "--reinstall-package torchaudio"),
+        ("RTX 5090" + NO_CUDA, "needs driver 570"),
+        (
+            r'File "C:\Comfy\python_embeded\Lib\site-packages\torch\x.py"' + NO_CUDA,
+            r"& 'C:\Comfy\python_embeded\python.exe' -m uv",
+        ),
+        ('PS C:\\p> docker run --gpus all x\ncould not select device driver ""', "Docker Desktop"),
+        ("RTX 5070, Windows 11, tensorflow 2.18.0", "wsl --install"),
+        ("docker run --gpus all img\nFound no NVIDIA driver on your system", "NVIDIA_DRIVER_CAPABILITIES"),
+        ("GeForce GT 710, torch 2.5.1+cu124", "from source"),
+        ("me@PC MINGW64 /c/p\nC:\\Python39\\x.py: CUDNN_STATUS_ALLOC_FAILED", "export TF_FORCE"),
+    ],
+)
+def test_first_cure_suits_the_situation(text, said):
+    remedy = first(text).remedies[0]
+    assert said in " ".join((remedy.summary, *remedy.commands))

@@ -130,3 +130,28 @@ def test_unknown_error_is_not_called_harmless():
 
 def test_stated_versions_are_never_certain():
     assert first("TensorFlow 2.3 with an RTX 3070").confidence == "likely"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I fixed 'Failed to initialize NVML: Driver/library version mismatch' by rebooting.",
+        "If you see `Torch not compiled with CUDA enabled`, reinstall torch.",
+        "Last year I had CUDA out of memory errors.",
+        "if 'CUDA out of memory' in str(error):",
+        "Batch size 512 failed: CUDA out of memory. Trying 256\nBatch size 256 succeeded",
+        "label: Killed\nEpoch 2 loss 0.1\nTraining finished",
+        "My setup: RTX 5090.\nMy colleague's machine has a GTX 1080 with torch 2.1.2+cu118",
+    ],
+)
+def test_message_that_is_not_this_run_s_fault(text):
+    assert errors(text) == []
+
+
+def test_listed_cudnn_beats_the_one_that_pytorch_implies():
+    text = "torch 2.5.1+cu124\nnvidia-cudnn-cu12 8.9.7.29\nImportError: libcudnn.so.9: cannot open shared object file"
+    assert first(text).cause == "library-wrong-version"
+
+
+def test_cut_off_version_is_not_certain():
+    assert first("Loaded runtime CuDNN library: 8.9.0 but source was compiled with: 8.").confidence == "likely"

@@ -1,5 +1,6 @@
 """The one command that tells the candidate causes apart."""
 
+import re
 from collections.abc import Callable
 
 from cudamend.cures.cure import Case, Cure
@@ -47,7 +48,13 @@ def _packages(case: Case) -> Cure:
 
 def _find_file(case: Case) -> Cure:
     shell = case.shell
-    file = next(iter(case.diagnosis.files), "cudnn64" if shell.windows else "libcudnn.so")
+    named = re.search(
+        r"nvJitLink|cublas|cusparse|cusolver|cufft|cupti|nccl",
+        case.diagnosis.evidence[0].text.partition("symbol:")[2] or case.diagnosis.evidence[0].text,
+        re.IGNORECASE,
+    )
+    component = named[0].lower().replace("nvjitlink", "nvJitLink") if named else "cudnn"
+    file = next(iter(case.diagnosis.files), f"{component}64_" if shell.windows else f"lib{component}.so")
     stem = (
         file.partition("64_")[0] + "64_"
         if "64_" in file
@@ -58,8 +65,8 @@ def _find_file(case: Case) -> Cure:
     pattern = shell.quote(f"{stem}*")
     command = f"where.exe /r C:\\ {pattern}" if shell.windows else f"find / -xdev -name {pattern} 2>/dev/null"
     summary = (
-        "See which copies exist. If none, it is not installed. If only other numbers, another series is. If the "
-        "very file, its folder is not searched, or not first"
+        f"Look for the file. {_PASTE}: it shows whether the file is absent, there in another version, or there "
+        "and not found"
     )
     return Cure(summary=summary, commands=(shell.run(command),))
 

@@ -47,7 +47,7 @@ def _nvrtc(case: Case) -> Iterator[Cure]:
     pin = f"=={built.series}.*" if built and len(built.parts) > 1 and not built.below("11.7") else ""
     wheels = [f"{libraries.wheel_for(component, major)}{pin}" for component in ("nvrtc", "cudart")]
     yield Cure(
-        "Install NVRTC and CUDA's headers in the framework's own CUDA version, and have the loader look there first",
+        "Install NVRTC and CUDA's headers in the framework's own CUDA version, and have the system look there first",
         (case.shell.pip("install", *wheels), case.shell.search_wheels_first()),
     )
 

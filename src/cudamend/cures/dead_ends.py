@@ -20,7 +20,8 @@ _BY_CAUSE = {
 _BY_CODE = {
     "gpu-newer-than-build": "A newer driver or toolkit: neither adds code to this build",
     "gpu-older-than-build": "A newer driver or toolkit: neither adds code to this build",
-    "model-does-not-fit": "Memory growth, or emptying the cache: neither makes the job smaller",
+    "tensorflow-on-native-windows": "Installing CUDA or cuDNN for the TensorFlow that you have now",
+    "model-does-not-fit": "Reinstalling anything: the GPU works",
     "zlib-missing": "A DLL download site: those files are often 32-bit, or unsafe",
     "msvc-runtime-missing": "A DLL download site: those files are often 32-bit, or unsafe",
 }
@@ -35,7 +36,7 @@ def dead_ends(case: Case) -> Iterator[str]:
     if diagnosis.alternatives:
         return
     if cause == "cudnn-mismatch" and not growth and stack.seen("convolution-failed", "cudnn-unavailable"):
-        yield "Memory growth or a smaller batch, the usual advice for this convolution error"
+        yield "A smaller batch or TensorFlow's memory growth setting, the usual advice for this convolution error"
     if diagnosis.code == "ram-exhausted" and diagnosis.files:
         yield (
             'Reinstalling CUDA: on Windows, TensorFlow says "not found" for any DLL that fails to load, for '

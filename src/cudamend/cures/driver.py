@@ -40,6 +40,9 @@ def install_driver(case: Case, at_least: Version | None = None) -> Iterator[Cure
     which = f"driver {at_least} or later" if at_least else "the driver"
     which += f" (branch {last} is the last for this GPU)" if last else ""
     changes = (SetDriver(at_least),) if at_least else ()
+    if stack.trait("slurm"):
+        yield Cure(f"Ask the cluster's administrators for {which}", (), changes)
+        return
     if _driver_is_windows(stack):
         inside = "; never install a Linux driver inside WSL" if stack.trait("wsl") else ""
         yield Cure(f"In Windows, install {which} from nvidia.com/drivers, and restart{inside}", (), changes)
@@ -162,13 +165,14 @@ def _compat(case: Case) -> Iterator[Cure]:
 def _stub(case: Case) -> Iterator[Cure]:
     kept = "':'.join(d for d in os.environ.get('LD_LIBRARY_PATH','').split(':') if 'stubs' not in d)"
     yield Cure(
-        "Take the stubs folder off the loader's path", (case.shell.set_from_python("LD_LIBRARY_PATH", "os", kept),)
+        "Take the stubs folder off the library search path",
+        (case.shell.set_from_python("LD_LIBRARY_PATH", "os", kept),),
     )
     if case.stack.trait("container"):
         yield Cure("Start the container with --gpus all, so that the host's real library is put in")
     else:
         yield Cure(
-            "If the loader's cache lists a stub, delete its line in /etc/ld.so.conf.d and run ldconfig",
+            "If the system's library cache lists a stub, delete its line in /etc/ld.so.conf.d and run ldconfig",
             (case.shell.run("ldconfig -p | grep libcuda.so"),),
         )
 
@@ -191,6 +195,13 @@ def _container(case: Case) -> Iterator[Cure]:
             "Move this step from the Dockerfile to the running container. To compile without a GPU, name its "
             "capability in TORCH_CUDA_ARCH_LIST"
         )
+    elif case.stack.seen("gpus-requested"):
+        check = ("docker run --rm --gpus all -e NVIDIA_DRIVER_CAPABILITIES=compute,utility ubuntu nvidia-smi",)
+        yield Cure(
+            "The GPU was asked for, so the image may switch it off. Add -e "
+            "NVIDIA_DRIVER_CAPABILITIES=compute,utility. If this fails on the host, the fault is there",
+            check,
+        )
     elif case.stack.trait("singularity"):
         yield Cure("Add --nv after `singularity exec` or `apptainer run`")
     elif case.stack.trait("kubernetes"):
@@ -208,6 +219,14 @@ def _container(case: Case) -> Iterator[Cure]:
 
 @cures("container-runtime-missing")
 def _container_runtime(case: Case) -> Iterator[Cure]:
+    if _driver_is_windows(case.stack):
+        yield Cure(
+            "In Docker Desktop's settings, turn on the WSL 2 engine; then update WSL and the Windows driver, "
+            "and restart",
+            ("wsl.exe --update",),
+        )
+        if case.stack.platform.os and case.stack.platform.os.origin.basis == "inferred":
+            return
     distribution = case.stack.platform.distribution.value if case.stack.platform.distribution else "ubuntu"
     install = {"fedora": "dnf install -y", "rhel": "dnf install -y", "arch": "pacman -S"}.get(
         distribution, "apt-get install -y"

@@ -106,7 +106,11 @@ def _absent(case: Case) -> Iterator[Cure]:
             and not case.concerns("torch")
             and (cure := move(case, as_installed=True))
         ):
-            options.append(cure._replace(summary=f"Keep the installed CUDA. {cure.summary}"))
+            # Beside PyTorch, a second CUDA is the bigger change.
+            options.insert(
+                0 if case.stack.version_of("torch") else len(options),
+                cure._replace(summary=f"Keep the installed CUDA. {cure.summary}"),
+            )
         yield from options
         if not any(map(case.works, options)) and (cure := move(case)):
             yield cure
@@ -124,10 +128,10 @@ def _unseen(case: Case) -> Iterator[Cure]:
         package.name.startswith("nvidia-") or package.name.endswith("[cuda]") for package in stack.packages
     ) or stack.package("torch")
     if folder:
-        yield Cure(f"Have the loader search its folder, {lasts}", (shell.search_first(folder),))
+        yield Cure(f"Have the system search its folder, {lasts}", (shell.search_first(folder),))
         return
     if stack.package("cudatoolkit", "cudnn") and not shell.windows:
-        yield Cure(f"Have the loader search the conda environment, {lasts}", shell.search_conda_first())
+        yield Cure(f"Have the system search the conda environment, {lasts}", shell.search_conda_first())
     elif (
         stack.toolkits
         and len(stack.toolkits[0].value.parts) > 1
@@ -148,12 +152,12 @@ def _unseen(case: Case) -> Iterator[Cure]:
             else f"/usr/local/cuda-{toolkit}/lib64"
         )
         yield Cure(
-            f"Have the loader search the toolkit's folder (this is the usual one), {lasts}. An IDE keeps its "
+            f"Have the system search the toolkit's folder (this is the usual one), {lasts}. An IDE keeps its "
             "old path until it is restarted",
             (shell.search_first(usual),),
         )
     if wheels and not (shell.windows and stack.package("torch")):
-        yield Cure(f"Have the loader search NVIDIA's wheels, {lasts}", (shell.search_wheels_first(),))
+        yield Cure(f"Have the system search the NVIDIA packages from pip, {lasts}", (shell.search_wheels_first(),))
     else:
         yield Cure(
             f"Add the folder that holds the file to {shell.search_variable} before Python starts. An IDE, "
@@ -167,7 +171,7 @@ def _driver_library(case: Case) -> Iterator[Cure]:
     stack, shell = case.stack, case.shell
     if folder := "/usr/lib/wsl/lib" if stack.trait("wsl") else "/usr/lib64-nvidia" if stack.trait("colab") else None:
         yield Cure(
-            "Have the loader and the linker search the driver's folder",
+            "Have the system search the driver's folder",
             (shell.search_first(folder), shell.search_first(folder, "LIBRARY_PATH")),
         )
     else:
@@ -208,7 +212,7 @@ def _shadowed(case: Case) -> Iterator[Cure]:
                 "Run without LD_LIBRARY_PATH, so that the framework finds the copies that came with it",
                 (shell.unset("LD_LIBRARY_PATH"),),
             )
-        yield Cure("Put NVIDIA's wheels before all other copies", (shell.search_wheels_first(),))
+        yield Cure("Put the NVIDIA packages from pip before all other copies", (shell.search_wheels_first(),))
     yield Cure("If the program uses two frameworks, import and use first the one that needs the newer library")
 
 

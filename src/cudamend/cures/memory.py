@@ -50,10 +50,13 @@ def _smaller(case: Case) -> Iterator[Cure]:
             "Feed the data in batches, from a generator or a tf.data pipeline: a whole array is copied to "
             "the GPU at once"
         )
+    elif case.concerns("cupy"):
+        yield Cure("Work on the arrays in pieces, or in a smaller type such as float32")
     else:
         yield Cure("Halve the batch size until it fits, then use smaller inputs or a smaller model")
     if case.concerns("torch"):
-        if not case.shell.windows:
+        figures = case.stack.seen("torch-memory")
+        if not case.shell.windows and (figures is None or "GiB" in figures.details.get("cached", "GiB")):
             yield Cure(
                 "If much is 'reserved but unallocated', let PyTorch reuse it",
                 (case.shell.set("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"),),

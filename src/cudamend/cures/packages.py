@@ -49,9 +49,10 @@ def _wsl(case: Case, requirement: str) -> Cure:
 
 @cures("tensorflow-on-native-windows")
 def _native_windows(case: Case) -> Iterator[Cure]:
-    if cure := move(case):
-        yield cure
-    yield _wsl(case, "tensorflow[and-cuda]")
+    options = [*filter(None, [move(case)]), _wsl(case, "tensorflow[and-cuda]")]
+    # CUDA 11 has no code for these GPUs.
+    too_new = any(gpu.capability and not gpu.capability.below("9.0") for gpu in case.stack.gpus)
+    yield from reversed(options) if too_new else options
 
 
 @cures("extension-built-without-cuda")
@@ -74,8 +75,7 @@ def _cpu_extension(case: Case) -> Iterator[Cure]:
 
 @cures("two-copies")
 def _two_copies(case: Case) -> Iterator[Cure]:
-    note = ". pip removes one copy at a time, and the system's only as root"
-    note += " (in a Dockerfile, before USER)" if case.stack.trait("container") else ""
+    note = ". The first command is there twice, once for each copy. Run them as root, which owns one of the copies"
     if cure := move(case):
         yield cure._replace(
             summary=f"Keep one copy, pinned to a release that this machine can run. {cure.summary}{note}"
@@ -94,7 +94,9 @@ def _twins(case: Case) -> Iterator[Cure]:
     elif subject == "tensorflow":
         names = names or ("tensorflow", "tensorflow-gpu")
     elif subject in companions.WHEELS_SHARING_A_FOLDER:
-        names = tuple(package.name for package in case.stack.packages if package.name.startswith(f"{subject}-cu"))
+        names = tuple(
+            sorted({package.name for package in case.stack.packages if package.name.startswith(f"{subject}-cu")})
+        )
     if not names:
         yield Cure("Uninstall every one of them, then install the one for your CUDA", (shell.pip("list"),))
         return

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cudamend.cures.cure import Case, Cure
 from cudamend.cures.supply import provided, supply
-from cudamend.frameworks import Framework
+from cudamend.frameworks import FRAMEWORKS, Framework
 from cudamend.knowledge import companions, cuda, libraries, releases
 from cudamend.knowledge.releases import Release, Variant
 from cudamend.model.changes import Change, SetPackage
@@ -26,11 +26,11 @@ def move(case: Case, as_installed: bool = False, cuda_from: Version | None = Non
     if framework is None or case.stack.trait("jetson"):
         return None
     any_python = replace(case.stack, platform=replace(case.stack.platform, python=None))
-    may_change_python = case.stack.platform.python and not as_installed and case.shell.kind != "notebook"
+    may_change_python = not as_installed and case.shell.kind != "notebook"
     for stack in (case.stack, any_python) if may_change_python else (case.stack,):
         usable = (
             (release, variant)
-            for release, variant in _nearest_first(stack, framework)
+            for release, variant in _nearest_first(stack, framework, stack is any_python)
             if not (cuda_from and variant.cuda.below(cuda_from))
             if not as_installed or _lacking(stack, framework, variant) == ((), None)
         )
@@ -41,7 +41,7 @@ def move(case: Case, as_installed: bool = False, cuda_from: Version | None = Non
     return None
 
 
-def _nearest_first(stack: Stack, framework: Framework) -> Iterator[tuple[Release, Variant]]:
+def _nearest_first(stack: Stack, framework: Framework, any_python: bool) -> Iterator[tuple[Release, Variant]]:
     table = releases.table(framework.name).releases
     present = framework.release(stack)
     here = table.index(present) if present else len(table)
@@ -60,6 +60,8 @@ def _nearest_first(stack: Stack, framework: Framework) -> Iterator[tuple[Release
     runnable = (
         (release, variant)
         for release, variant in framework.installable(stack)
+        if variant.architectures or not framework.bundles_libraries
+        if stack.platform.python or present is None or not release.python[1].below(present.python[0]) or any_python
         if not too_old_for(stack, variant.cuda) and _fits(stack, framework, variant) <= {"native", "ptx"}
     )
     yield from sorted(runnable, key=distance)
@@ -73,10 +75,17 @@ def _fits(stack: Stack, framework: Framework, variant: Variant) -> set[str]:
     return {found[0]} if found else set()
 
 
+def _at_hand(stack: Stack, framework: Framework) -> tuple[list[Fact[Version]], list[Fact[Version]]]:
+    """The CUDA and cuDNN versions on the machine. PyTorch's serve another framework that is imported after it."""
+    torch = FRAMEWORKS["torch"].build(stack) if framework.name in ("onnxruntime", "ctranslate2") else Build("")
+    cudnns = [stack.loaded_cudnn] if stack.loaded_cudnn else list(stack.cudnns or filter(None, [torch.cudnn]))
+    return [*stack.toolkits, *filter(None, [torch.cuda])], cudnns
+
+
 def _lacking(stack: Stack, framework: Framework, variant: Variant) -> tuple[tuple[str, ...], Version | None]:
     """The components and the cuDNN that this build needs and that the machine is not known to have."""
-    has_toolkit = any(libraries.serves(toolkit.value, variant.cuda, framework.components) for toolkit in stack.toolkits)
-    cudnns = (stack.loaded_cudnn,) if stack.loaded_cudnn else stack.cudnns
+    toolkits, cudnns = _at_hand(stack, framework)
+    has_toolkit = any(libraries.serves(toolkit.value, variant.cuda, framework.components) for toolkit in toolkits)
     has_cudnn = variant.cudnn is None or any(accepts(variant.cudnn, cudnn.value) for cudnn in cudnns)
     return () if has_toolkit else framework.components, None if has_cudnn else variant.cudnn
 
@@ -91,10 +100,8 @@ def _install(case: Case, framework: Framework, release: Release, variant: Varian
     commands = [*(_new_environment(case, release.python[1]) if new_python else _removal(case, framework, name))]
     if framework.bundles_libraries:
         # uv knows the address of each of PyTorch's own indexes.
-        install = (
-            "python -m uv pip install --reinstall-package torch --reinstall-package torchvision "
-            f"--torch-backend {label}"
-        )
+        rebuilt = " ".join(f"--reinstall-package {package}" for package in (name, *along) if package.startswith(name))
+        install = f"python -m uv pip install {rebuilt} --torch-backend {label}"
         commands += [shell.pip("install", "uv"), shell.run(" ".join((install, *map(shell.quote, requirements))))]
     else:
         commands.append(shell.pip("install", *requirements))
@@ -121,7 +128,9 @@ def _along(stack: Stack, release: Release) -> dict[str, str]:
     used = {package.name for package in stack.packages} | {
         companions.distribution_of(copy.module) for copy in stack.copies
     }
-    used |= {"torchvision", *(["tf-models-official"] if "object-detection" in used else [])}
+    used |= {"tf-models-official"} if "object-detection" in used else set()
+    # Nearly everyone has torchvision, and a new torch breaks it. Only a listing shows that it is absent.
+    used |= set() if sum(package.origin.basis == "observed" for package in stack.packages) > 1 else {"torchvision"}
     along = {name: f"{name}=={version}.*" for name, version in release.companions.items() if name in used}
     return along | {name: f"{name}<{limit}" for name, limit in release.limits.items()}
 
@@ -161,5 +170,11 @@ def _caveat(stack: Stack, framework: Framework, variant: Variant) -> str:
         else ""
     )
     if not (stack.driver.version or stack.driver.cuda_ceiling or stack.trait("colab", "kaggle")):
-        caveat += f". It needs driver {cuda.lowest_driver(variant.cuda, stack.os == 'windows')} or later"
+        windows = stack.os == "windows"
+        for_gpus = (
+            cuda.paired_driver(cuda.first_cuda(gpu.capability), windows) for gpu in stack.gpus if gpu.capability
+        )
+        caveat += (
+            f". It needs driver {max(filter(None, (cuda.lowest_driver(variant.cuda, windows), *for_gpus)))} or later"
+        )
     return caveat

@@ -19,6 +19,10 @@ class Shell:
         if self.windows:
             self._terminal = stack.platform.shell.value if stack.platform.shell else "powershell"
         self.kind: findings.Shell = "notebook" if stack.trait("colab", "kaggle", "notebook") else self._terminal
+        self._interpreter = "python"
+        if stack.platform.interpreter:
+            quoted = self.quote(stack.platform.interpreter.value)
+            self._interpreter = f"& {quoted}" if self.kind == "powershell" else quoted
 
     def kind_of(self, commands: tuple[str, ...]) -> findings.Shell:
         """What changes the machine, such as a driver, is typed in a terminal even by a notebook's user."""
@@ -35,6 +39,8 @@ class Shell:
 
     def run(self, command: str) -> str:
         """`command` is cudamend's own text."""
+        if command.startswith("python "):
+            command = self._interpreter + command.removeprefix("python")
         return f"!{command}" if self.kind == "notebook" else command
 
     def as_root(self, command: str) -> str:
@@ -42,7 +48,11 @@ class Shell:
 
     def pip(self, options: str, *requirements: str) -> str:
         return " ".join(
-            ("%pip" if self.kind == "notebook" else "python -m pip", options, *map(self.quote, requirements))
+            (
+                "%pip" if self.kind == "notebook" else f"{self._interpreter} -m pip",
+                options,
+                *map(self.quote, requirements),
+            )
         )
 
     def conda(self, *packages: str) -> str:
@@ -50,7 +60,7 @@ class Shell:
 
     def python(self, code: str) -> str:
         """`code` is cudamend's own, with single quotes only."""
-        return code if self.kind == "notebook" else f'python -c "{code}"'
+        return code if self.kind == "notebook" else f'{self._interpreter} -c "{code}"'
 
     def set(self, name: str, value: str) -> str:
         if self.kind == "notebook":
@@ -68,13 +78,15 @@ class Shell:
             rest = f" + os.pathsep + os.environ.get({name!r}, '')" if prepend else ""
             return f"import os,{modules}; os.environ[{name!r}] = {expression}{rest}"
         if self.kind == "powershell":
-            return f'$env:{name} = (python -c "{code}")' + (f' + ";$env:{name}"' if prepend else "")
+            return f'$env:{name} = ({self._interpreter} -c "{code}")' + (f' + ";$env:{name}"' if prepend else "")
         if self.kind == "cmd":
             return (
-                f'for /f "usebackq delims=" %i in (`python -c "{code}"`) do set '
+                f'for /f "usebackq delims=" %i in (`{self._interpreter} -c "{code}"`) do set '
                 f'"{name}=%i{f";%{name}%" if prepend else ""}"'
             )
-        return f'export {name}="$(python -c "{code}"){f"${{{name}:+:${name}}}" if prepend else ""}"'
+        if self.windows and prepend:  # Git Bash
+            return f'export {name}="$(cygpath -up "$({self._interpreter} -c "{code}")"):${name}"'
+        return f'export {name}="$({self._interpreter} -c "{code}"){f"${{{name}:+:${name}}}" if prepend else ""}"'
 
     def unset(self, name: str) -> str:
         forms = {
@@ -96,15 +108,20 @@ class Shell:
             return f"$env:{name} = {self.quote(folder + ';')} + $env:{name}"
         if self.kind == "cmd":
             return f'set "{name}={_NEVER_SAFE.sub("_", folder)};%{name}%"'
+        if self.windows:
+            return f'export {name}="$(cygpath -u {self.quote(folder)}):${name}"'
         quoted = '"$HOME"' + self.quote(folder[1:]) if folder.startswith("~/") else self.quote(folder)
         return f'export {name}={quoted}"${{{name}:+:${name}}}"'
 
-    def search_wheels_first(self) -> str:
+    def search_wheels_first(self, target: str | None = None) -> str:
         separator, folder = (";", "bin") if self.windows else (":", "lib")
         # CUDA 13's Windows wheels keep their DLLs one folder further down.
         deeper = "+glob.glob(p+'/*/bin/x86_64')" if self.windows else ""
-        folders = f"'{separator}'.join(d for p in nvidia.__path__ for d in glob.glob(p+'/*/{folder}'){deeper})"
-        return self.set_from_python(self.search_variable, "glob,nvidia", folders, prepend=True)
+        roots, modules = (
+            (f"[os.path.abspath('{target}/nvidia')]", "glob,os") if target else ("nvidia.__path__", "glob,nvidia")
+        )
+        folders = f"'{separator}'.join(d for p in {roots} for d in glob.glob(p+'/*/{folder}'){deeper})"
+        return self.set_from_python(self.search_variable, modules, folders, prepend=True)
 
     def search_conda_first(self) -> tuple[str, ...]:
         """On Windows, activating an environment does this already."""

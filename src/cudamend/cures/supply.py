@@ -91,16 +91,18 @@ def _from_wheels(case: Case, cuda: Version, components: tuple[str, ...], built: 
         return None
     toolkit = Version({11: "11.8", 12: "12.9"}.get(cuda.major, str(cuda.major))) if components else None
     lasts = (
-        "It lasts for the scripts that this notebook starts with !python"
+        "It lasts for scripts that this notebook starts with !python"
         if shell.kind == "notebook"
-        else "The second line lasts for this terminal only"
+        else "The last line lasts for this terminal only"
     )
-    summary = (
-        f"Install {_what(toolkit and Version(str(cuda.major)), cudnn) or 'it'} from NVIDIA's wheels, and have the "
-        f"loader look there first. {lasts}"
+    what = _what(toolkit and Version(str(cuda.major)), cudnn) or "it"
+    # Every cuDNN wheel installs the same folder, and PyTorch needs the one that it came with.
+    apart = (
+        f"cuda{cuda.major}-libraries"
+        if built and case.stack.version_of("torch") and not case.concerns("torch")
+        else None
     )
-    return Cure(
-        summary,
-        (shell.pip("install", *dict.fromkeys(wheels)), shell.search_wheels_first()),
-        provided(toolkit, cudnn, components),
-    )
+    where = " into a folder of its own, which leaves PyTorch alone" if apart else ""
+    summary = f"Install {what} with pip{where}, and have the system look there first. {lasts}"
+    install = shell.pip(f"install --target {apart}" if apart else "install", *dict.fromkeys(wheels))
+    return Cure(summary, (install, shell.search_wheels_first(apart)), provided(toolkit, cudnn, components))

@@ -77,6 +77,17 @@ class Framework:
         )
         return merge(build, looked_up)
 
+    def misses_a_file(self, stack: Stack) -> bool:
+        """Whether a file that failed to load is one that this release asks for."""
+        release = self.release(stack)
+        failed = [library.file for library in stack.libraries if library.state == "failed"]
+        return any(
+            variant.cuda in libraries.toolkits_with(file)
+            or (variant.cudnn and libraries.cudnn_major(file) == variant.cudnn.major)
+            for variant in (release.variants[:1] if release else ())
+            for file in failed
+        )
+
     def cpu_only(self, stack: Stack) -> Fact[bool] | None:
         package = self.package(stack)
         return Fact(True, package.origin) if package and package.variant.startswith("cpu") else None

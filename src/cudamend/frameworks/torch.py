@@ -29,6 +29,7 @@ class PyTorch(Framework):
         if (
             package
             and release
+            and not package.variant
             and package.origin.basis == "observed"
             and stack.os == "linux"
             and not stack.trait("conda", "container", "jetson")

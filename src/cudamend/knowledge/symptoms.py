@@ -60,6 +60,8 @@ CIRCUMSTANCES = (
     "exception",
     "file-is-there",
     "forked",
+    "gpus-requested",
+    "job-finished",
     "other-exception",
     "other-vendor",
     "second-framework",
@@ -212,7 +214,9 @@ KINDS: dict[str, Kind] = {
         {"companion-built-for-other-cuda": 3, "library-outside-search-path": 2}, (*_DRIVER, *_LIBRARY), check="packages"
     ),
     "no-cuda-jaxlib": Kind({"cpu-only-package": 1}, (*_DRIVER, *_LIBRARY, *_IMPORT, "cudnn-mismatch"), fatal=False),
-    "no-cuda-provider": Kind({"cpu-only-package": 3, "twin-distributions": 2}, fatal=False, check="packages"),
+    "no-cuda-provider": Kind(
+        {"cpu-only-package": 3, "twin-distributions": 2}, (*_DRIVER, *_LIBRARY), fatal=False, check="packages"
+    ),
     "addon-cpu-build": Kind(
         {"extension-built-without-cuda": 1}, (*_DRIVER, *_LIBRARY, "cpu-only-build", "companion-mismatch"), fatal=False
     ),
@@ -258,6 +262,7 @@ KINDS: dict[str, Kind] = {
     "bad-shape": Kind({"bad-shape-or-type": 1}),
     "shared-memory": _sure("shared-memory-too-small"),
     "host-memory-exhausted": _sure("ram-exhausted", "host-out-of-memory"),
+    "pinned-memory-refused": Kind({"ram-exhausted": 5, "memory-taken-at-start": 1.5}, check="host-memory"),
     "gpu-full-at-start": Kind({"memory-held-by-others": 1}, ("gpu-memory-reserved",)),
     "gpu-memory-exhausted": Kind(
         {"model-does-not-fit": 10, "memory-held-by-others": 1.2, "memory-taken-at-start": 0.3},

@@ -50,6 +50,7 @@ class Platform(Struct, frozen=True, omit_defaults=True):
     os: Fact[OperatingSystem] | None = None
     distribution: Fact[str] | None = None
     python: Fact[Version] | None = None
+    interpreter: Fact[str] | None = None  # only where plain `python` would be another one
     shell: Fact[Shell] | None = None
     traits: tuple[Fact[Trait], ...] = ()
 

@@ -56,7 +56,10 @@ def chain(stack: Stack, findings: tuple[Finding, ...]) -> list[Link]:
         if finding.severity == "error" and not finding.alternative and finding.confidence != "possible"
     }
     unknown = {"framework": framework.title if framework else "framework"}
-    return [Link(text or f"{unknown.get(name, name)} ?", name in broken) for name, text in links.items()]
+    return [
+        Link(text or unknown.get(name, name) + ("" if name in broken else " ?"), name in broken)
+        for name, text in links.items()
+    ]
 
 
 def _labelled(name: str, fact: Fact[Version] | None) -> str | None:

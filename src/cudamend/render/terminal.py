@@ -103,14 +103,18 @@ class Screen:
                 continue
             shown.add(remedy.commands)
             yield from self._remedy(label, remedy)
-        for advice in finding.will_not_help:
+        for advice in (advice for advice in finding.will_not_help if (advice,) not in shown):
+            shown.add((advice,))
             yield from self.paragraph(f"What will not help {self._signs['dot']} {advice}.", "  ", "    ")
         if rivals:
             yield from ("", "  The text also fits:")
         for rival in rivals:
             yield from self.paragraph(f"- {rival.summary} ({rival.code})", "    ", "      ")
-        if finding.next_check:
-            yield from self._remedy("To tell them apart" if rivals else "To make sure", finding.next_check)
+        if finding.next_check and (rivals or finding.next_check.commands not in shown):
+            check = finding.next_check
+            if check.commands in shown:
+                check = Remedy(summary=f"Use the command above. {check.summary}")
+            yield from self._remedy("To tell them apart" if rivals else "To make sure", check)
 
     def _remedy(self, label: str, remedy: Remedy) -> Iterator[str]:
         yield ""

@@ -2,7 +2,7 @@
 
 from cudamend import frameworks
 from cudamend.model.findings import Confidence
-from cudamend.model.stack import Origin, Stack, Symptom
+from cudamend.model.stack import Build, Origin, Stack, Symptom
 
 # Only a program whose CUDA has started can print these.
 _CUDA_STARTED = (
@@ -73,3 +73,8 @@ def is_bystander(stack: Stack, framework: str | None) -> bool:
 def trust(*origins: Origin) -> Confidence:
     """People misstate versions, and tables do not know every build: only what programs printed is certain."""
     return "certain" if all(origin.basis == "observed" for origin in origins) else "likely"
+
+
+def may_have_unmentioned_libraries(stack: Stack, build: Build) -> bool:
+    """Conda, images and pip bring libraries that nobody mentions, so there a stated mismatch alone proves nothing."""
+    return stack.trait("conda", "container") is not None or bool(build.cuda and build.cuda.value.major >= 12)

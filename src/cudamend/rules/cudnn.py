@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from cudamend import frameworks
+from cudamend.knowledge.symptoms import KINDS
 from cudamend.model.diagnosis import FATAL, PREDICTED, Diagnosis
 from cudamend.model.stack import Build, Stack
 from cudamend.model.version import Version
-from cudamend.rules.circumstances import trust
+from cudamend.rules.circumstances import may_have_unmentioned_libraries, trust
 
 
 def accepts(built: Version, loaded: Version) -> bool:
@@ -27,8 +28,10 @@ def cudnn_version(stack: Stack) -> Iterator[Diagnosis]:
         predictable = build.framework == "tensorflow" and not frameworks.FRAMEWORKS["tensorflow"].has_own_libraries(
             stack
         )
+        troubled = any(KINDS[symptom.kind].suspects for symptom in stack.symptoms)
+        predictable = predictable and (troubled or not may_have_unmentioned_libraries(stack, build))
         loaded = stack.loaded_cudnn or (installed[0] if installed and not fitting and predictable else None)
-        if loaded is None or (accepts(built.value, loaded.value) and not message):
+        if loaded is None or (accepts(built.value, loaded.value) and not (message and len(built.value.parts) > 2)):
             continue
         if not message and stack.loaded_cudnn and built.origin.basis != "observed" and not stack.seen("cudnn-rejected"):
             continue  # the framework accepted it, so the table does not describe this build

@@ -88,7 +88,7 @@ def _undefined_symbol(stack: Stack, symptom: Symptom) -> Diagnosis | None:
             (nvidia_symbol[1] or "cudnn").lower() if nvidia_symbol else nvidia_file.component if nvidia_file else ""
         )
         if (
-            sum(package.name.startswith(f"nvidia-{component}-cu") for package in stack.packages) > 1
+            len({package.name for package in stack.packages if package.name.startswith(f"nvidia-{component}-cu")}) > 1
             and f"nvidia-{component}" in companions.WHEELS_SHARING_A_FOLDER
         ):
             return _conclude(symptom, "twin-distributions", "likely", "", f"nvidia-{component}")

@@ -277,7 +277,7 @@ def _ram(stack: Stack, symptom: Symptom) -> Factors:
 def _twins(stack: Stack, symptom: Symptom) -> Factors:
     """Any package that depends on the plain name installs the CPU build over the -gpu one."""
     package = stack.package("tensorflow-gpu", "onnxruntime-gpu")
-    if package and package.version and (package.name != "tensorflow-gpu" or package.version.below("2.1")):
+    if package and (package.name != "tensorflow-gpu" or (package.version and package.version.below("2.1"))):
         yield (15 if symptom.kind == "no-gpu-seen" else 3), package.origin
 
 

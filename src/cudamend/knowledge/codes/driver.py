@@ -78,7 +78,7 @@ CODES = {
         "driver-mismatch",
         "A stub libcuda is loaded in place of the driver's",
         "The toolkit has an empty libcuda in its stubs folder, for linking on machines without a GPU. When that "
-        "folder is on the loader's path, or a container has no real driver, programs load the stub.",
+        "folder is on the library search path, or a container has no real driver, programs load the stub.",
         "failed call to cuInit: CUDA_ERROR_STUB_LIBRARY: CUDA driver is a stub library",
     ),
     "gpu-masked": Entry(

@@ -13,7 +13,7 @@ CODES = {
     ),
     "library-of-other-series": Entry(
         "library-wrong-version",
-        "The installed CUDA or cuDNN is of another series than the one asked for",
+        "The installed CUDA or cuDNN is another version than the one asked for",
         "The number in a library's file name is its interface version, and a build asks for one exact name. A "
         "newer CUDA does not stand in for an older one. Several can be installed side by side.",
         "TensorFlow 2.10.1, Python 3.9, CUDA 12.2\n"
@@ -22,9 +22,9 @@ CODES = {
     ),
     "library-outside-search-path": Entry(
         "library-not-on-path",
-        "The library is installed, but the loader does not look in its folder",
+        "The library is installed, but the system does not look in its folder",
         "Linux searches LD_LIBRARY_PATH and the system's folders, and Windows searches PATH. The folders of "
-        "conda, of NVIDIA's wheels and of a new toolkit are in neither until they are added.",
+        "conda, of the NVIDIA packages from pip and of a new toolkit are in neither until they are added.",
         "ImportError: libcublas.so.11: cannot open shared object file: No such file or directory\n"
         "$ find / -name 'libcublas.so*'\n"
         "/opt/conda/lib/libcublas.so.11",

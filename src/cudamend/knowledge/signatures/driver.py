@@ -109,6 +109,8 @@ SIGNATURES = (
         "Could not find 'nvcuda.dll'",
         "nvidia-smi: command not found",
         "nvidia-smi: not found",
+        "nvidia-smi failed: No such file",
+        "nvidia-smi: No such file",
         "Command 'nvidia-smi' not found",
         "command not found: nvidia-smi",
         "'nvidia-smi' is not recognized",

@@ -129,7 +129,6 @@ SIGNATURES = (
         "invoked oom-killer",
         "Cannot allocate memory (12)",
         "Insufficient system resources exist",
-        "could not allocate pinned host memory",
         "bytes on host: CUDA_ERROR_OUT_OF_MEMORY",
         "tried to allocate more memory than is available",
         "is killed by signal: Killed",
@@ -196,6 +195,7 @@ SIGNATURES = (
         "kernel crashed",
         "kernel crashes",
     ),
+    message("pinned-memory-refused", "could not allocate pinned host memory", "of pinned host memory"),
     message("shuffle-buffer", "Filling up shuffle buffer"),
     message("large-allocation", "exceeds 10% of", "tcmalloc: large alloc"),
 )

@@ -85,7 +85,7 @@ SIGNATURES = (
         "Unable to initialize backend 'rocm",
         "Unable to initialize backend 'plugin",
         "Unable to initialize backend 'tpu_driver",
-        topic="TPU and ROCm",
+        topic="other backends'",
     ),
     message(
         "noise",

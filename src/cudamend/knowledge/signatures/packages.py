@@ -70,6 +70,13 @@ SIGNATURES = (
         after=r"(?:.{0,60}?(?P<names>cupy[\w-]*(?:, cupy[\w-]*)+))?",
         framework="cupy",
     ),
+    message(
+        "no-cuda-provider",
+        "CPUExecutionProvider",
+        before=r"(?<!=)(?<!= )(?<!to )\['",
+        after=r"'\]",
+        framework="onnxruntime",
+    ),
     message("twin-packages", "multiple onnxruntime packages are installed", framework="onnxruntime"),
     message(
         "registered-twice",

@@ -18,6 +18,7 @@ def loads(symptoms: list[Symptom]) -> Iterator[Library]:
     found: dict[tuple[str, bool], Library] = {}
     for symptom in symptoms:
         file, lacks = (_base_name(symptom.details.get(key, "")) for key in ("file", "lacks"))
+        asker = "onnxruntime" if "onnxruntime" in file else symptom.raised_by
         # Only a library of NVIDIA's is worth naming as the parent of the one that is absent.
         if lacks and (lacks == file or not libraries.parse(file)):
             file, lacks = lacks, ""
@@ -27,7 +28,7 @@ def loads(symptoms: list[Symptom]) -> Iterator[Library]:
             "failed" if failed else "loaded",
             symptom.origin,
             lacks=lacks or None,
-            wanted_by=symptom.details.get("by") or symptom.raised_by,
+            wanted_by=asker,
             fatal=failed and "survivable" not in symptom.details,
         )
         if (file.lower(), failed) not in found or "aborts" in symptom.details:

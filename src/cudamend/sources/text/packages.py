@@ -139,8 +139,8 @@ def _requested_extras(paste: Paste) -> Iterator[Package]:
                 f"{match[1]}[cuda]", paste.origin(match.span(), "stated"), variant=match[2] and f"cu{match[2]}"
             )
             return
-    if match := paste.first(r"\band-cuda\b", "and-cuda"):
-        yield Package("tensorflow[cuda]", paste.origin(match.span(), "stated"))
+    if extra := paste.first(r"\band-cuda\b", "and-cuda"):
+        yield Package("tensorflow[cuda]", paste.origin(extra.span(), "stated"))
 
 
 def _named_only(paste: Paste) -> list[Package]:
@@ -151,6 +151,7 @@ def _named_only(paste: Paste) -> list[Package]:
         for match in paste.find(r"nvidia[-_][a-z_-]{3,20}[-_]cu1\d", "nvidia")
         if is_current(paste, match.span())
     }
+    wheels |= {match[0].replace("_", "-"): match for match in paste.find(r"(?:onnxruntime|tensorflow)[-_]gpu", "gpu")}
     found += [(match, name) for name, match in wheels.items()]
     return [
         Package(name, paste.origin(match.span(), "inferred"))

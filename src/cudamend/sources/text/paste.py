@@ -150,6 +150,8 @@ def _rows(excerpt: Excerpt) -> Iterator[_Row]:
 
 
 def _plain(line: str) -> str:
+    if re.fullmatch(r"\s*(?:```|~~~) ?[\w-]{0,12}\s*", line[:40]) and len(line) <= 40:
+        return ""
     line = unicodedata.normalize("NFKC", line)
     if "](http://" in line:
         line = _AUTOMATIC_LINK.sub(r"\1", line)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from cudamend.model.stack import Basis, Fact, OperatingSystem, Platform, Shell, Trait
+from cudamend.model.findings import Shell
+from cudamend.model.stack import Basis, Fact, OperatingSystem, Platform, Trait
 from cudamend.model.version import Version
 from cudamend.sources.text.paste import Paste
 from cudamend.sources.text.statements import is_current
@@ -15,7 +16,11 @@ _SYSTEMS: tuple[tuple[OperatingSystem, Basis, _Clue], ...] = (
     (
         "macos",
         "observed",
-        (r"[\w)]\.dylib|/opt/homebrew/|macosx_\d|-darwin\.so", (".dylib", "homebrew", "macosx_", "-darwin")),
+        (
+            r"[\w)]\.dylib|/opt/homebrew/|(?<![\w:/])/users/\w+/(?:library|desktop|documents|downloads)/"
+            r"|macosx_\d|-darwin\.so",
+            (".dylib", "homebrew", "/users/", "macosx_", "-darwin"),
+        ),
     ),
     (
         "linux",
@@ -112,7 +117,10 @@ _TRAITS: dict[Trait, _Clue] = {
 _DISTRIBUTIONS = {"ubuntu": "ubuntu", "mint": "ubuntu", "pop!_os": "ubuntu", "debian": "debian", "fedora": "fedora",
                   "centos": "rhel", "rhel": "rhel", "red hat": "rhel", "rocky": "rhel", "arch linux": "arch",
                   "archlinux": "arch", "manjaro": "arch"}  # fmt: skip
-_PYTHON_IN_PATH = r"/lib(?:64)?/python([23])\.(\d\d?)/|\\python(3)(\d\d?)[\\_-]|cpython-(3)(\d\d?)-|\.cp(3)(\d\d?)-"
+_PYTHON_IN_PATH = (
+    r"/lib(?:64)?/python([23])\.(\d\d?)/|\\python(3)(\d\d?)[\\_-]|/library/python/(3)\.(\d\d?)/"
+    r"|cpython-(3)(\d\d?)-|\.cp(3)(\d\d?)-"
+)
 _PYTHON_STATED = r"python(?: version)?[ :=#v(-]{1,9}([23]\.\d\d?)(?!\d)"
 # Issue templates show sample answers, such as "(e.g., Linux Ubuntu 16.04)".
 _SAMPLE = re.compile(r"e\.g\.[^):]{0,40}$")
@@ -127,10 +135,13 @@ def read_platform(paste: Paste) -> Platform:
     )
     names = {fact.value for fact in traits}
     system = _system(paste, linux_on_windows=bool(names & {"wsl", "container"}))
+    if system and system.origin.basis == "inferred" and "wsl" not in names:
+        traits += (Fact("wsl", system.origin),)  # Docker Desktop runs on WSL2
     return Platform(
         os=system,
         distribution=_distribution(paste),
         python=_python(paste),
+        interpreter=_embedded_python(paste),
         shell=_shell(paste) if system and system.value == "windows" else None,
         traits=traits,
     )
@@ -166,7 +177,15 @@ def _python(paste: Paste) -> Fact[Version] | None:
     return None
 
 
+def _embedded_python(paste: Paste) -> Fact[str] | None:
+    """Portable applications bring a Python that is not on PATH."""
+    match = paste.first(r"\b[a-z]:\\[\w .\\()+-]{0,200}?\\python_embedd?ed(?=\\)", "python_embed")
+    return Fact(paste.as_written(match) + r"\python.exe", paste.origin(match.span())) if match else None
+
+
 def _shell(paste: Paste) -> Fact[Shell] | None:
+    if match := paste.first(r"mingw64 [/~]", "mingw64"):
+        return Fact("posix", paste.origin(match.span()))
     if match := paste.first(r"\bps [a-z]:\\|nativecommanderror|powershell"):
         return Fact("powershell", paste.origin(match.span()))
     if match := paste.first(r"\b[a-z]:\\[^<>|:*?\"]{0,200}(?<![ -])>|press any key to continue|anaconda prompt"):

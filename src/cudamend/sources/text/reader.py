@@ -16,10 +16,19 @@ from cudamend.sources.text.packages import read_packages
 from cudamend.sources.text.paste import Excerpt, Paste, Span
 from cudamend.sources.text.platform import read_platform
 from cudamend.sources.text.settings import read_settings
+from cudamend.sources.text.statements import is_happening
 from cudamend.sources.text.toolkits import read_cudnns, read_toolkits
 
 _Match = tuple[Signature, Span, dict[str, str]]
 _LOADS = ("load-failed", "load-succeeded")
+_SURVIVABLE = (
+    "gpu-memory-exhausted",
+    "torch-memory",
+    "gpu-allocation-refused",
+    "pool-refused",
+    "killed",
+    "not-a-number",
+)
 _WORDINGS_KEPT = 40
 _REPLIES_READ = 30
 
@@ -44,7 +53,7 @@ def read(files: Iterable[list[Excerpt]]) -> Reading:
 
 
 def _read_file(paste: Paste) -> Reading:
-    matches = list(phrases.matches(paste))
+    matches = _still_true(paste, list(phrases.matches(paste)))
     faults = [
         span[0] for signature, span, _ in matches if signature.kind == "load-failed" or KINDS[signature.kind].suspects
     ]
@@ -58,6 +67,17 @@ def _read_file(paste: Paste) -> Reading:
         stack = _stack(paste.keeping(first), matches)
     signs = (_sign_of_machine(paste, span, faults) for span in rest[:_REPLIES_READ])
     return Reading(stack, tuple(filter(None, signs)))
+
+
+def _still_true(paste: Paste, matches: list[_Match]) -> list[_Match]:
+    """Without the messages that are only talked about, and the shortages that the job outlived."""
+    last = {signature.kind: span[0] for signature, span, _ in matches}
+    finished = last.get("job-finished", -1) if not last.keys() & {"exception", "other-exception"} else -1
+    return [
+        match
+        for match in matches
+        if is_happening(paste, match[1]) and not (match[0].kind in _SURVIVABLE and match[1][0] < finished)
+    ]
 
 
 def _sign_of_machine(paste: Paste, span: Span, faults: list[int]) -> Origin | None:

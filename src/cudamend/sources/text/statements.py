@@ -19,8 +19,20 @@ _NOT_CURRENT_AFTER = re.compile(
     r"\S{0,12} (?:\w+ )?(?:fine|ok|okay)\b|\S{0,12} work(?:s|ed)\b|\+(?![a-z])| (?:or|and) (?:above|later"
     r"|newer|higher|earlier|older)"
 )
+_TALKED_ABOUT = re.compile(
+    r"\b(?:(?:i|we)(?: have|'ve| already)* (?:fixed|solved|resolved|got rid of)|if you (?:see|get|hit)"
+    r"|used to (?:get|see|have)|no longer (?:get|see)|last (?:year|month),? (?:i|we) (?:had|got))"
+    r"(?: the| an?| this)?(?: error)?:? ['\"]?(?:[\w ]{1,40}: )?$"
+)
 
 
 def is_current(paste: Paste, span: Span) -> bool:
     """False for "needs CUDA 11.0", "fine with torch 2.1" and "2.3 worked"."""
     return not (_NOT_CURRENT_BEFORE.search(paste.before(span[0], 40)) or _NOT_CURRENT_AFTER.match(paste.lower, span[1]))
+
+
+def is_happening(paste: Paste, span: Span) -> bool:
+    """False for a message that a sentence or a line of code only talks about."""
+    return not (
+        _TALKED_ABOUT.search(paste.before(span[0], 80)) or re.match(r"['\"] in ", paste.lower[span[1] : span[1] + 5])
+    )

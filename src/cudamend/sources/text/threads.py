@@ -84,6 +84,9 @@ def _changes_of_machine(paste: Paste, faults: list[int]) -> Iterator[int]:
         # One sentence about another computer is a remark; a report of its own has output in it.
         if match.start() > first_fault and (not match[0].startswith(("on ", "with ")) or max(faults) > match.start()):
             yield match.start()
+    for match in paste.find(r"(?:colleague|coworker|friend|teammate)'s (?:machine|computer|pc|laptop|server)", "'s "):
+        if paste.first(r"\b(?:my|our) (?:setup|machine|computer|pc|laptop|server)\b") and match.start() > 0:
+            yield match.start()
     for marker in _REPORT_STARTS:
         first = paste.lower.find(marker)
         if first >= 0 and (second := paste.lower.find(marker, first + 1)) >= 0:

@@ -14,7 +14,7 @@ _CUDNN = r"[5-9](?:\.\d{1,2}){0,2}"
 _PRINTED = (
     (rf"compilation tools, release ({_CUDA})", "compilation tools"),
     (rf"cuda runtime version: ({_CUDA})", "cuda runtime version"),
-    (rf"(?:nvidia/cuda:|toolkit[\\/]{{1,2}}cuda[\\/]{{1,2}}v)({_CUDA})", "cuda"),
+    (rf"(?:nvidia/cuda:|cuda[\\/]{{1,2}}v)({_CUDA})", "cuda"),
     (rf"/cuda(?:core|toolkit)?[-/]({_CUDA})(?!\d)", "/cuda"),
 )
 # XLA lists the folder in which it was built among those that it searched.
