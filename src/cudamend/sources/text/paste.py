@@ -87,6 +87,7 @@ class Paste:
                 self._places.append((row.source, row.number))
                 lines.append(line)
                 offset += len(line) + 1
+        self._starts = self._starts or [0]
         self.text = " ".join(lines)
 
     @cached_property
