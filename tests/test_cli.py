@@ -99,7 +99,16 @@ def test_json_is_what_the_api_gives():
 
 
 def test_public_api():
-    assert cudamend.__all__ == ["Evidence", "Finding", "InputError", "Remedy", "Report", "__version__", "explain"]
+    assert cudamend.__all__ == [
+        "Evidence",
+        "Finding",
+        "InputError",
+        "Remedy",
+        "Report",
+        "__version__",
+        "check",
+        "explain",
+    ]
     with pytest.raises(cudamend.InputError, match="text is empty"):
         cudamend.explain("")
 

@@ -176,7 +176,7 @@ def test_hostile_file_name_reaches_no_command():
 def test_wheel_folders_are_really_put_first(tmp_path):
     (tmp_path / "nvidia/cudnn/lib").mkdir(parents=True)
     script = Shell(stack_of("Ubuntu")).search_wheels_first() + '; printf %s "$LD_LIBRARY_PATH"'
-    env = {"PATH": os.path.dirname(sys.executable), "PYTHONPATH": str(tmp_path), "LD_LIBRARY_PATH": "/old"}  # noqa: PTH120
+    env = {"PATH": os.path.dirname(sys.executable), "PYTHONPATH": str(tmp_path), "LD_LIBRARY_PATH": "/old"}
     assert subprocess.check_output(["/bin/sh", "-c", script], env=env, text=True) == f"{tmp_path}/nvidia/cudnn/lib:/old"
 
 

@@ -15,7 +15,7 @@ from cudamend.model.findings import Cause
 from cudamend.model.version import Version
 
 
-@pytest.mark.parametrize("code", CODES)
+@pytest.mark.parametrize("code", [code for code, entry in CODES.items() if entry.from_text])
 def test_example_gives_its_code(code):
     assert cudamend.explain(CODES[code].example).findings[0].code == code
 

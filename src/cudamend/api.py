@@ -1,5 +1,7 @@
 """The functions that `import cudamend` offers."""
 
+import os
+
 from cudamend.model.findings import Report
 from cudamend.report import report_on
 from cudamend.sources.text import files, reader
@@ -13,3 +15,13 @@ def explain(text: str, *, source: str = "text") -> Report:
     if not isinstance(text, str):
         raise TypeError(f"explain() takes the text itself as a str, not {type(text).__name__}")
     return report_on(*reader.read([files.from_string(source, text)]))
+
+
+def check(python: str | os.PathLike[str] | None = None) -> Report:
+    """Name the root cause from this machine. `python` is an interpreter or an environment; by default the active one.
+
+    Raises InputError if there is no such Python, or if this is not Linux.
+    """
+    from cudamend.sources.machine import reader as machine
+
+    return report_on(machine.read(None if python is None else os.fspath(python)))

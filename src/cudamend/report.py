@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from cudamend import rules
+from cudamend import frameworks, rules
 from cudamend.cures import Case, Cure, cures_for
 from cudamend.cures.checks import CHECKS
 from cudamend.cures.dead_ends import dead_ends
@@ -26,11 +26,14 @@ def report_on(stack: Stack, other_machines: Iterable[Origin] = ()) -> Report:
         findings=tuple(_findings(stack, diagnoses, shell)),
         unexplained=_evidence(unknown),
         other_machines=_evidence(other_machines),
+        gaps=stack.inspection.gaps if stack.inspection else (),
         stack=msgspec.to_builtins(stack, enc_hook=str),
     )
 
 
 def _describes_a_stack(stack: Stack) -> bool:
+    if stack.inspection:
+        return bool(stack.running)
     telling_symptoms = any(symptom.kind not in CIRCUMSTANCES for symptom in stack.symptoms)
     versions = any(package.version for package in stack.packages)
     return bool(stack.gpus or stack.driver.version or stack.toolkits or stack.libraries or versions or telling_symptoms)
@@ -63,6 +66,7 @@ def _finding(case: Case, cures: list[Cure], alternative: bool) -> Finding:
         summary=diagnosis.summary or entry.headline,
         evidence=_evidence(diagnosis.evidence) + _evidence(consequences, consequence=True),
         remedies=tuple(_remedy(case, cure) for cure in cures),
+        framework=frameworks.hosting(diagnosis.subject),
         will_not_help=() if alternative else tuple(dead_ends(case)),
         alternative=alternative,
         next_check=_remedy(case, CHECKS[diagnosis.next_check](case)) if diagnosis.next_check else None,

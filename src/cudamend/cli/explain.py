@@ -7,27 +7,30 @@ from pathlib import Path
 import click
 
 from cudamend.cli import console
+from cudamend.cli.check import examine
 from cudamend.model.findings import InputError
-from cudamend.report import report_on
 from cudamend.sources.text import files, reader
-from cudamend.sources.text.paste import Excerpt
 
 _EXAMPLE = Path(__file__).parent.parent / "examples" / "colab.log"
 
 
 @click.command()
 @click.argument("paths", nargs=-1, metavar="FILE...")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
+@console.python_option
+@console.json_option
+@console.verbose_option
 @click.option("--example", is_flag=True, help="Explain the log that comes with cudamend.")
-def explain(paths: tuple[str, ...], as_json: bool, example: bool) -> None:
-    """Name the root cause in a log, a bug report or a notebook.
+def explain(paths: tuple[str, ...], python: str | None, as_json: bool, verbose: bool, example: bool) -> None:
+    """Name the root cause in a log, a bug report, a notebook or a snapshot.
 
-    FILE is - for standard input. Several files about one machine are read together.
+    FILE is - for standard input. Several files about one machine are read together. With --python, the log
+    is joined with the facts of this machine.
 
     \b
     Examples:
       cudamend explain train.log
       python train.py 2>&1 | cudamend explain -
+      cudamend explain train.log --python python
       cudamend explain train.ipynb nvidia-smi.txt pip-list.txt
 
     \b
@@ -42,17 +45,12 @@ def explain(paths: tuple[str, ...], as_json: bool, example: bool) -> None:
         inputs += [_read(path, os.fsencode(path).decode(errors="replace")) for path in dict.fromkeys(paths)]
     except InputError as error:
         console.refuse(str(error))
-    stack, other_machines = reader.read(inputs)
-    report = report_on(stack, other_machines)
-    if as_json:
-        console.show_json(report.to_json())
-    else:
-        sources = {excerpt.source for excerpts in inputs for excerpt in excerpts}
-        console.show(console.screen(name_sources=len(sources) > 1).report(report, stack))
-    sys.exit(report.exit_code)
+    stack, other_machines = reader.read([examine(python), *inputs] if python is not None else inputs)
+    sources = {excerpt.source for content in inputs if isinstance(content, list) for excerpt in content}
+    console.answer(stack, as_json, other_machines, len(sources) > 1, verbose)
 
 
-def _read(path: str, name: str) -> list[Excerpt]:
+def _read(path: str, name: str) -> files.Content:
     if path == "-":
         if sys.stdin is None:
             raise InputError("standard input is closed")

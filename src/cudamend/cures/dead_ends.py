@@ -32,7 +32,9 @@ def dead_ends(case: Case) -> Iterator[str]:
     cause = CODES[diagnosis.code].cause
     growth = stack.setting("TF_FORCE_GPU_ALLOW_GROWTH")
     if cause in ("cudnn-mismatch", "gpu-memory-reserved") and growth:
-        yield f"Memory growth: it is already on (line {growth.origin.line})"
+        yield "Memory growth: it is already on (" + (
+            f"line {growth.origin.line})" if growth.origin.line else "in the environment)"
+        )
     if diagnosis.alternatives:
         return
     if cause == "cudnn-mismatch" and not growth and stack.seen("convolution-failed", "cudnn-unavailable"):
@@ -49,5 +51,5 @@ def dead_ends(case: Case) -> Iterator[str]:
                 f"An image or a toolkit with CUDA {built.value}, on its own: it needs driver "
                 f"{cuda.lowest_driver(built.value, stack.os == 'windows')} or later"
             )
-    if advice := _BY_CODE.get(diagnosis.code) or _BY_CAUSE.get(cause):
+    if diagnosis.severity == "error" and (advice := _BY_CODE.get(diagnosis.code) or _BY_CAUSE.get(cause)):
         yield advice

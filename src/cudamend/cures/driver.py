@@ -64,6 +64,9 @@ def install_driver(case: Case, at_least: Version | None = None) -> Iterator[Cure
 
 @cures("no-nvidia-gpu")
 def _no_gpu(case: Case) -> Iterator[Cure]:
+    if case.stack.inspection:
+        yield Cure("Use a machine with an NVIDIA GPU, or run on the CPU")
+        return
     if case.concerns("torch"):
         device = "'mps'" if case.stack.os == "macos" else "'cpu'"
         yield Cure(f"Use {device} wherever the program says 'cuda', and load checkpoints with map_location={device}")
@@ -128,9 +131,11 @@ def _image_too_new(case: Case) -> Iterator[Cure]:
     yield from install_driver(case, cuda.paired_driver(case.diagnosis.needs) if case.diagnosis.needs else None)
 
 
-@cures("driver-parts-differ")
+@cures("driver-parts-differ", "linux-driver-in-wsl")
 def _parts_differ(case: Case) -> Iterator[Cure]:
     if case.stack.trait("wsl"):
+        if folder := case.diagnosis.folder:
+            yield Cure("Have the system look in WSL's own folder first", (case.shell.search_first(folder),))
         purge = ("sudo apt-get purge -y 'libnvidia-compute-*' 'nvidia-driver-*' 'nvidia-utils-*'",)
         yield Cure("Remove the Linux driver packages: under WSL the driver comes from Windows", purge)
     elif case.stack.trait("colab", "kaggle"):
@@ -195,7 +200,9 @@ def _container(case: Case) -> Iterator[Cure]:
             "Move this step from the Dockerfile to the running container. To compile without a GPU, name its "
             "capability in TORCH_CUDA_ARCH_LIST"
         )
-    elif case.stack.seen("gpus-requested"):
+    elif case.stack.seen("gpus-requested") or (
+        case.stack.driver.probe and case.stack.driver.probe.nvml_error == 0 and case.stack.gpus
+    ):
         check = ("docker run --rm --gpus all -e NVIDIA_DRIVER_CAPABILITIES=compute,utility ubuntu nvidia-smi",)
         yield Cure(
             "The GPU was asked for, so the image may switch it off. Add -e "
@@ -282,7 +289,17 @@ def _denied(case: Case) -> Iterator[Cure]:
         )
 
 
-@cures("gpu-stopped-responding", "gpu-failed-to-start")
+@cures("driver-library-damaged")
+def _damaged_driver(case: Case) -> Iterator[Cure]:
+    if case.stack.trait("container"):
+        yield Cure(
+            "Delete the file from the image: the host puts the real one in when the container starts with --gpus all"
+        )
+    else:
+        yield from install_driver(case)
+
+
+@cures("gpu-stopped-responding", "gpu-failed-to-start", "driver-unresponsive")
 def _hardware(case: Case) -> Iterator[Cure]:
     yield Cure("Power the machine off and on; on a rented one, move to another host")
     log = () if _driver_is_windows(case.stack) else (_KERNEL_LOG,)
@@ -362,6 +379,9 @@ def _no_code(case: Case) -> Iterator[Cure]:
 
 @cures("cudnn-dropped-gpu")
 def _cudnn_dropped(case: Case) -> Iterator[Cure]:
+    if case.concerns("torch") and (cure := move(case)):
+        yield cure
+        return
     last = cuda.LAST_CUDNN_WITH_PASCAL
     yield Cure(
         "Go back to the last cuDNN for this GPU",

@@ -100,7 +100,12 @@ def _twins(case: Case) -> Iterator[Cure]:
     if not names:
         yield Cure("Uninstall every one of them, then install the one for your CUDA", (shell.pip("list"),))
         return
-    keep = _twin_to_keep(case, names)
+    # On an examined machine the first is the one that was overwritten, and that is needed if this is an error.
+    keep = (
+        names[case.diagnosis.severity != "error"]
+        if case.stack.inspection and case.diagnosis.files
+        else _twin_to_keep(case, names)
+    )
     version = case.stack.version_of(keep)
     commands = (shell.pip("uninstall -y", *names), shell.pip("install", f"{keep}=={version}" if version else keep))
     yield Cure(
@@ -152,7 +157,7 @@ def _companion(case: Case) -> Iterator[Cure]:
         if name in release.companions
         else companions.add_on_for_tensorflow(name, release.version)
     )
-    if case.concerns("jax") or name == "jaxlib":
+    if name in ("jax", "jaxlib") or (case.concerns("jax") and not stack.inspection):
         version = stack.version_of("jax")
         pin = f"jax[cuda12]=={version}" if version and not version.below("0.4.30") else "jax[cuda12]"
         removal = shell.pip(
@@ -168,17 +173,13 @@ def _companion(case: Case) -> Iterator[Cure]:
         cuda = host.build(stack).cuda
         backend = "cu" + str(cuda.value.series).replace(".", "") if cuda and len(cuda.value.parts) > 1 else "auto"
         pins = (f"torch=={package.version}", f"{name}=={wanted}.*") if package and wanted else ("torch", name)
-        install = " ".join(
-            (
-                f"python -m uv pip install --reinstall-package torch --reinstall-package {name} "
-                f"--torch-backend {backend}",
-                *map(shell.quote, pins),
-            )
+        install = shell.uv_pip(
+            f"install --reinstall-package torch --reinstall-package {name} --torch-backend {backend}", *pins
         )
         changes = (SetPackage(name, wanted, package.variant),) if package and wanted else ()
         yield Cure(
             f"Install torch and {name} together, from one index",
-            (shell.pip("install", "uv"), shell.run(install)),
+            install,
             changes,
         )
     elif wanted:
@@ -208,8 +209,16 @@ def _companion(case: Case) -> Iterator[Cure]:
         )
 
 
+def _as_required(case: Case) -> Cure:
+    """On an examined machine the diagnosis names the requirement that is not met."""
+    return Cure("Install a release that it accepts", (case.shell.pip("install", *case.diagnosis.files),))
+
+
 @cures("numpy-too-new")
 def _numpy_new(case: Case) -> Iterator[Cure]:
+    if case.diagnosis.files:
+        yield _as_required(case)
+        return
     release = case.framework.release(case.stack) if case.framework else None
     alias = case.stack.seen("numpy-alias-removed")
     limit = "1.24" if alias else release.limits.get("numpy", "2") if release else "2"
@@ -228,6 +237,9 @@ def _numpy_new(case: Case) -> Iterator[Cure]:
 
 @cures("numpy-too-old")
 def _numpy_old(case: Case) -> Iterator[Cure]:
+    if case.diagnosis.files:
+        yield _as_required(case)
+        return
     release = case.framework.release(case.stack) if case.framework else None
     limit = release.limits.get("numpy") if release else None
     yield Cure("Upgrade NumPy", (case.shell.pip("install --upgrade", f"numpy<{limit}" if limit else "numpy"),))
@@ -235,6 +247,9 @@ def _numpy_old(case: Case) -> Iterator[Cure]:
 
 @cures("protobuf-too-new")
 def _protobuf_new(case: Case) -> Iterator[Cure]:
+    if case.diagnosis.files:
+        yield _as_required(case)
+        return
     removed_function = any("Descriptors" not in symptom.origin.text for symptom in case.diagnosis.explains)
     pin, version = (
         ("protobuf<5", "4.25") if removed_function and not case.diagnosis.summary else ("protobuf==3.20.3", "3.20.3")
@@ -248,6 +263,9 @@ def _protobuf_new(case: Case) -> Iterator[Cure]:
 
 @cures("protobuf-too-old")
 def _protobuf_old(case: Case) -> Iterator[Cure]:
+    if case.diagnosis.files:
+        yield _as_required(case)
+        return
     if any("builder" in symptom.origin.text for symptom in case.diagnosis.explains):
         yield Cure(
             "Install the one protobuf that reads both old and new generated code",
@@ -282,6 +300,9 @@ def _keras_2(case: Case) -> Iterator[Cure]:
 
 @cures("dependency-of-other-release")
 def _dependency(case: Case) -> Iterator[Cure]:
+    if case.diagnosis.files:
+        yield _as_required(case)
+        return
     name, version = case.diagnosis.subject or "", case.stack.version_of("tensorflow", "tensorflow-gpu")
     if pin := _PINS.get(name):
         yield Cure(f"Install a {name} that has it", (case.shell.pip("install", pin),))

@@ -9,7 +9,9 @@ from cudamend.knowledge import companions, libraries
 from cudamend.knowledge.codes import CODES
 from cudamend.model.changes import Change, RemovePackage, SetCudnn, SetDriver, SetPackage, SetToolkit
 from cudamend.model.stack import Driver, Fact, Library, Origin, Package, Stack, Symptom
+from cudamend.model.version import Version
 from cudamend.rules import RULES
+from cudamend.rules.cudnn import predicted_cudnn
 
 _PLANNED = Origin("cure", None, "as the cure leaves it")
 # Some rules wait for a complaint before they trust stated versions. A cure has to satisfy those too.
@@ -27,7 +29,7 @@ _CUDA_CAUSES = (
 def apply(stack: Stack, changes: Iterable[Change]) -> Stack:
     """The old run's messages go; what they revealed of versions and files stays, unless a change replaces it."""
     at_work = tuple(Fact(framework.name, _PLANNED) for framework in frameworks.in_question(stack))
-    stack = replace(stack, running=at_work, symptoms=(_COMPLAINT,))
+    stack = replace(stack, running=stack.running if stack.inspection else at_work, symptoms=(_COMPLAINT,))
     for change in changes:
         stack = _apply(stack, change)
     return stack
@@ -50,28 +52,27 @@ def _apply(stack: Stack, change: Change) -> Stack:
         case SetCudnn(version):
             cudnn = Fact(version, _PLANNED)
             files = (library for library in stack.libraries if libraries.cudnn_major(library.file) == version.major)
-            return _loading(replace(stack, cudnns=(cudnn,), loaded_cudnn=None), files)
+            return _loading(replace(stack, cudnns=(cudnn,), loaded_cudnn=None), files, version)
         case RemovePackage(name):
             return replace(stack, packages=tuple(package for package in stack.packages if package.name != name))
         case SetPackage():
             return _install(stack, change)
 
 
-def _loading(stack: Stack, supplied: Iterable[Library]) -> Stack:
+def _loading(stack: Stack, supplied: Iterable[Library], version: Version | None = None) -> Stack:
     files = {library.file for library in supplied}
     return replace(
         stack,
         libraries=tuple(
-            replace(library, state="loaded") if library.file in files else library for library in stack.libraries
+            replace(library, state="loaded", problem=None, version=version) if library.file in files else library
+            for library in stack.libraries
         ),
     )
 
 
 def _install(stack: Stack, change: SetPackage) -> Stack:
     installed = Package(change.name, _PLANNED, change.version, change.variant)
-    framework = next(
-        (framework for framework in frameworks.FRAMEWORKS.values() if change.name in framework.distributions), None
-    )
+    framework = frameworks.providing(change.name)
     if framework is None:
         return replace(
             stack, packages=(installed, *(package for package in stack.packages if package.name != change.name))
@@ -87,7 +88,7 @@ def _install(stack: Stack, change: SetPackage) -> Stack:
         for package in stack.packages
         if package.name not in replaced and not package.name.startswith(f"{framework.name}-cuda")
     )
-    loaded = (stack.loaded_cudnn,) if stack.loaded_cudnn else ()
+    loaded = tuple(filter(None, [predicted_cudnn(stack, framework.name) or stack.loaded_cudnn]))
     return replace(
         stack,
         packages=(installed, *kept),
@@ -95,9 +96,14 @@ def _install(stack: Stack, change: SetPackage) -> Stack:
         builds=tuple(build for build in stack.builds if build.framework not in (framework.name, "")),
         copies=tuple(copy for copy in stack.copies if copy.module != framework.name),
         # The new build asks for other files; the cuDNN that loaded is still the one that it will find.
-        libraries=tuple(library for library in stack.libraries if library.wanted_by not in (framework.name, None)),
+        libraries=tuple(
+            library
+            for library in stack.libraries
+            if library.wanted_by not in (framework.name, None) and not library.predicted
+        ),
         cudnns=loaded or stack.cudnns,
         loaded_cudnn=None,
+        inspection=None,  # the new files have not been read
     )
 
 
@@ -112,10 +118,7 @@ def clears(stack: Stack, code: str, changes: tuple[Change, ...]) -> bool:
         return False
     touches_cuda = any(
         isinstance(change, SetToolkit | SetCudnn)
-        or (
-            isinstance(change, SetPackage)
-            and any(change.name in framework.distributions for framework in frameworks.FRAMEWORKS.values())
-        )
+        or (isinstance(change, SetPackage) and frameworks.providing(change.name))
         for change in changes
     )
     return not (touches_cuda and any(CODES[left].cause in _CUDA_CAUSES for left in after))

@@ -101,8 +101,7 @@ def _install(case: Case, framework: Framework, release: Release, variant: Varian
     if framework.bundles_libraries:
         # uv knows the address of each of PyTorch's own indexes.
         rebuilt = " ".join(f"--reinstall-package {package}" for package in (name, *along) if package.startswith(name))
-        install = f"python -m uv pip install {rebuilt} --torch-backend {label}"
-        commands += [shell.pip("install", "uv"), shell.run(" ".join((install, *map(shell.quote, requirements))))]
+        commands += shell.uv_pip(f"install {rebuilt} --torch-backend {label}", *requirements)
     else:
         commands.append(shell.pip("install", *requirements))
     summary = f"Install {framework.title} {release.version} for CUDA {variant.cuda}"

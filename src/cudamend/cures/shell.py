@@ -19,6 +19,7 @@ class Shell:
         if self.windows:
             self._terminal = stack.platform.shell.value if stack.platform.shell else "powershell"
         self.kind: findings.Shell = "notebook" if stack.trait("colab", "kaggle", "notebook") else self._terminal
+        self._without_pip = stack.platform.installer is not None
         self._interpreter = "python"
         if stack.platform.interpreter:
             quoted = self.quote(stack.platform.interpreter.value)
@@ -32,7 +33,7 @@ class Shell:
         if _BARE.fullmatch(value):
             return value
         if self.kind == "posix":
-            return shlex.quote(value)
+            return f"~/{shlex.quote(value[2:])}" if value.startswith("~/") else shlex.quote(value)
         if self.kind == "powershell":
             return "'" + re.sub("(['\u2018\u2019\u201a\u201b])", r"\1\1", value) + "'"
         return '"' + _NEVER_SAFE.sub("_", value).rstrip("\\") + '"'
@@ -47,6 +48,8 @@ class Shell:
         return self.run(command if self._is_root else f"sudo {command}")
 
     def pip(self, options: str, *requirements: str) -> str:
+        if self._without_pip:
+            return self.uv_pip(options.replace(" -y", "").replace("--no-cache-dir", "--no-cache"), *requirements)[0]
         return " ".join(
             (
                 "%pip" if self.kind == "notebook" else f"{self._interpreter} -m pip",
@@ -54,6 +57,13 @@ class Shell:
                 *map(self.quote, requirements),
             )
         )
+
+    def uv_pip(self, options: str, *requirements: str) -> tuple[str, ...]:
+        """The commands that run `uv pip`, which is installed first if the environment is not uv's own."""
+        command = " ".join((options, *map(self.quote, requirements)))
+        if self._without_pip:
+            return (self.run(f"uv pip {command} --python {self._interpreter}"),)
+        return self.pip("install", "uv"), self.run(f"python -m uv pip {command}")
 
     def conda(self, *packages: str) -> str:
         return self.run(" ".join(("conda install -y -c conda-forge", *(f'"{package}"' for package in packages))))

@@ -9,7 +9,7 @@ from cudamend.frameworks.tensorflow import TensorFlow
 from cudamend.frameworks.torch import PyTorch
 from cudamend.model.stack import Build, Stack
 
-__all__ = ["FRAMEWORKS", "Framework", "builds", "in_question", "main_framework", "named"]
+__all__ = ["FRAMEWORKS", "Framework", "builds", "hosting", "in_question", "main_framework", "named", "providing"]
 
 FRAMEWORKS: dict[str, Framework] = {
     framework.name: framework for framework in (TensorFlow(), PyTorch(), Jax(), OnnxRuntime(), CuPy(), CTranslate2())
@@ -18,6 +18,8 @@ FRAMEWORKS: dict[str, Framework] = {
 
 def in_question(stack: Stack) -> list[Framework]:
     """The frameworks that the Stack is about: those seen at work, or else all that are installed."""
+    if stack.inspection and stack.running:
+        return [FRAMEWORKS[name] for name in dict.fromkeys(fact.value for fact in stack.running) if name in FRAMEWORKS]
     speakers = [
         *(fact.value for fact in stack.running),
         *(symptom.raised_by for symptom in stack.symptoms),
@@ -39,9 +41,20 @@ def main_framework(stack: Stack) -> Framework | None:
 
 
 def named(stack: Stack, name: str | None) -> Framework | None:
-    """The framework of this name; for an add-on's name, or none, the main one."""
-    return FRAMEWORKS.get(name or "") or main_framework(stack)
+    """The framework of this name; or of this add-on; else the main one."""
+    return FRAMEWORKS.get(hosting(name) or "") or main_framework(stack)
 
 
 def builds(stack: Stack) -> list[tuple[Framework, Build]]:
     return [(framework, framework.build(stack)) for framework in in_question(stack)]
+
+
+def providing(distribution: str) -> Framework | None:
+    """The framework that this distribution installs."""
+    return next((framework for framework in FRAMEWORKS.values() if framework.is_provided_by(distribution)), None)
+
+
+def hosting(subject: str | None) -> str | None:
+    """The framework of this name, or the one that this add-on is for."""
+    module = (subject or "").replace("-", "_")
+    return next((name for name, framework in FRAMEWORKS.items() if module in (name, *framework.add_ons)), None)

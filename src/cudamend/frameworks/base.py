@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from cudamend.knowledge import libraries, releases
+from cudamend.frameworks.trial import Trial
+from cudamend.knowledge import companions, libraries, releases
 from cudamend.knowledge.releases import Release, Variant
 from cudamend.model.merge import merge
 from cudamend.model.stack import Build, Fact, Origin, Package, Stack
@@ -33,16 +34,23 @@ class Framework:
     name: str
     title: str
     distributions: tuple[str, ...]
+    add_ons: tuple[str, ...] = ()  # packages with compiled code that links to its own
     components: tuple[str, ...] = ()  # the toolkit's libraries that it loads, cuDNN aside
     bundles_libraries = False  # its usual install brings CUDA and cuDNN
     follows_toolkit = False  # it compiles at run time, for whatever GPUs the installed toolkit knows
     reserves_memory = False  # it takes most of the GPU's memory when it starts
     probe: str  # Python code that prints its version, its build and the GPUs that it sees
 
+    def is_provided_by(self, distribution: str) -> bool:
+        return distribution in (*self.distributions, *companions.TWINS.get(self.name, ()))
+
     def package(self, stack: Stack) -> Package | None:
         return stack.package(*self.distributions)
 
     def version(self, stack: Stack) -> Fact[Version] | None:
+        for build in stack.builds:
+            if build.framework == self.name and build.version:
+                return build.version
         package = self.package(stack)
         return Fact(package.version, package.origin) if package and package.version else None
 
@@ -52,7 +60,12 @@ class Framework:
 
     def build(self, stack: Stack) -> Build:
         """What it reported itself, completed from its package's label, the files that it asked for, and the tables."""
-        build = Build(self.name, version=self.version(stack), cpu_only=self.cpu_only(stack))
+        inspected = stack.inspection and any(reported.framework == self.name for reported in stack.builds)
+        build = (
+            Build(self.name)
+            if inspected
+            else Build(self.name, version=self.version(stack), cpu_only=self.cpu_only(stack))
+        )
         for reported in stack.builds:
             if reported.framework in (self.name, ""):
                 build = merge(build, reported)
@@ -151,3 +164,7 @@ class Framework:
     def overlooks_wheels(self, version: Version) -> bool:
         """Whether this release misses libraries that its own extra installs."""
         return False
+
+    def inspect(self, trial: Trial, version: Version | None) -> Build:
+        """Read the installed files, and load on paper what the framework would, in its order."""
+        raise NotImplementedError

@@ -1,6 +1,13 @@
 """CTranslate2: it opens cuBLAS and cuDNN on first use, and does not look in NVIDIA's wheels."""
 
+import re
+from pathlib import Path
+
 from cudamend.frameworks.base import Framework
+from cudamend.frameworks.trial import Trial, fact, text_of
+from cudamend.loaders.cuda_code import architectures, library_names
+from cudamend.model.stack import Build
+from cudamend.model.version import Version
 
 
 class CTranslate2(Framework):
@@ -9,3 +16,30 @@ class CTranslate2(Framework):
     distributions = ("ctranslate2",)
     components = ("cublas",)
     probe = "import ctranslate2; print(ctranslate2.__version__, ctranslate2.get_cuda_device_count())"
+
+    def inspect(self, trial: Trial, version: Version | None) -> Build:
+        trial.open(next(trial.folder.glob("_ext*.so"), trial.folder / "_ext.so"), "import")
+        # Older releases import PyTorch if it is there, and are then served by the libraries that it loads.
+        if re.search(
+            r"^\s*from ctranslate2 import .*\bspecs\b",
+            text_of(trial.folder / "__init__.py").partition("def __getattr__")[0].partition("TYPE_CHECKING:")[0],
+            re.MULTILINE,
+        ):
+            trial.start("torch", trial.process)
+        core = next(
+            (load.path for load, _ in trial.steps if load.name.startswith("libctranslate2") and load.path), None
+        )
+        if core is None:
+            return Build(self.name)
+        for file in library_names(core, "libcublas"):
+            trial.open(file, "gpu", core)
+        if trial.cuda_asked_for() is None:
+            return Build(self.name, cpu_only=fact(True, Path(core), "it does not use cuBLAS"))
+        # Only models with convolutions, such as Whisper, use cuDNN; they are what most people run.
+        trial.open_cudnn_parts("gpu", training=False)
+        targets = architectures(core)
+        return Build(
+            self.name,
+            cuda=trial.cuda_asked_for(),
+            architectures=fact(targets, Path(core), " ".join(targets)) if targets else None,
+        )

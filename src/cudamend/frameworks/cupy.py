@@ -1,8 +1,12 @@
 """CuPy: one distribution for each CUDA major, which compiles its kernels at run time with NVRTC."""
 
+from pathlib import Path
+
 from cudamend.frameworks.base import Framework, cuda_of_label
+from cudamend.frameworks.trial import Trial, fact, text_of
+from cudamend.knowledge import libraries
 from cudamend.knowledge.releases import Release, Variant
-from cudamend.model.stack import Fact, Package, Stack, most_trusted
+from cudamend.model.stack import Build, Fact, Package, Stack, most_trusted
 from cudamend.model.version import Version
 
 
@@ -13,6 +17,9 @@ class CuPy(Framework):
     components = ("cudart", "nvrtc", "cublas", "cufft", "curand", "cusolver", "cusparse")
     follows_toolkit = True
     probe = "import cupy; cupy.show_config()"
+
+    def is_provided_by(self, distribution: str) -> bool:
+        return distribution == "cupy" or distribution.startswith("cupy-cuda")
 
     def package(self, stack: Stack) -> Package | None:
         return most_trusted(package for package in stack.packages if package.name.startswith("cupy-")) or stack.package(
@@ -30,3 +37,35 @@ class CuPy(Framework):
 
     def distribution(self, release: Release, variant: Variant) -> tuple[str, str]:
         return f"cupy-cuda{variant.cuda.major}x", ""
+
+    def inspect(self, trial: Trial, version: Version | None) -> Build:
+        backends = trial.folder.with_name("cupy_backends") / "cuda"
+        for module in (*backends.glob("api/runtime.*so"), *trial.folder.glob("_core/core.*so")):
+            trial.open(module, "import")
+        wheel = trial.in_packages("cupy_cuda*.dist-info")
+        cuda = cuda_of_label(wheel.name.partition("-")[0].removeprefix("cupy_").removesuffix("x")) if wheel else None
+        built_for = fact(cuda, wheel, f"built for CUDA {cuda}") if cuda and wheel else None
+        if built_for is None:
+            trial.open(next(trial.folder.glob("cuda/cufft.*so"), trial.folder / "cuda/cufft.so"), "some-programs")
+            built_for = trial.cuda_asked_for()
+        if built_for is None:
+            return Build(self.name)
+        with_pathfinder = "pathfinder" in text_of(backends / "libs/__init__.py")
+        caller = next(backends.glob("libs/nvrtc.*so"), None)
+        caller_path = trial.open(caller, "gpu") if caller else None
+        # Every operation compiles a kernel; the other libraries serve one kind of operation each.
+        for component in self.components[1:]:
+            file = libraries.file_name(component, built_for.value)
+            if not (with_pathfinder and _find_like_pathfinder(trial, file)):
+                trial.open(file, "gpu" if component == "nvrtc" else "some-programs", caller_path)
+        return Build(self.name, cuda=built_for)
+
+
+def _find_like_pathfinder(trial: Trial, file: str) -> bool:
+    """NVIDIA's wheels, then conda, then the loader's own search, then CUDA_HOME."""
+    conda = trial.environ.get("CONDA_PREFIX")
+    found = trial.in_packages(f"nvidia/*/lib/{file}") or (conda and next(Path(conda).glob(f"lib/{file}"), None))
+    if not found and trial.process.open(file)[0].problem:
+        home = trial.environ.get("CUDA_PATH") or trial.environ.get("CUDA_HOME")
+        found = home and next(Path(home).glob(f"lib*/{file}"), None)
+    return trial.preload(found) if found else False

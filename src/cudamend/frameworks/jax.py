@@ -1,8 +1,13 @@
 """JAX: CUDA support is a plugin, on Linux only, which an extra installs together with NVIDIA's wheels."""
 
+import re
+from pathlib import Path
+
 from cudamend.frameworks.base import Framework, cuda_of_label
+from cudamend.frameworks.trial import Trial, fact, text_of
+from cudamend.knowledge import libraries
 from cudamend.knowledge.releases import Release, Variant
-from cudamend.model.stack import Fact, Package, Stack
+from cudamend.model.stack import Build, Fact, Origin, Package, Requirement, Stack
 from cudamend.model.version import Version
 
 
@@ -43,3 +48,44 @@ class Jax(Framework):
 
     def has_own_libraries(self, stack: Stack) -> bool:
         return any(package.name == "jax[cuda]" or package.name.startswith("nvidia-") for package in stack.packages)
+
+    def inspect(self, trial: Trial, version: Version | None) -> Build:
+        plugin = trial.in_packages("jax_plugins/xla_cuda*/xla_cuda_plugin.so")
+        # Before 0.4.30 the CUDA code could be in jaxlib itself.
+        built_in = trial.in_packages("jaxlib/cuda/_*.so") and trial.in_packages("jaxlib/xla_extension.so")
+        caller = plugin or built_in
+        if caller is None:
+            return Build(self.name, cpu_only=fact(True, trial.folder.parent, "no CUDA plugin is installed"))
+        trial.open(caller, "gpu")
+        label = re.search(r"cuda(\d+)", plugin.parent.name if plugin else str(trial.in_packages("jaxlib-*.dist-info")))
+        if label is None:
+            return Build(self.name)
+        cuda = Version(label[1])
+        for folder, names in re.findall(r'_load\("(\w+)", \[(.*?)\]\)', text_of(caller.with_name("__init__.py"))):
+            for name in re.findall(r'"(.*?)"', names):
+                if path := trial.in_packages(f"nvidia/{folder}/lib/{name}"):
+                    trial.preload(path)
+        floors = (
+            re.match(r"nvidia-cudnn-cu\d+.*?>=(\d+\.\d+)", line) for line in trial.declared(f"jax-cuda{cuda}-plugin")
+        )
+        floor = next(filter(None, floors), None)
+        # The start-up check opens these first, and has a search path of its own.
+        checker = trial.in_packages(f"jax_cuda{cuda}_plugin/_versions*.so", "jaxlib/cuda/_versions*.so")
+        checker_path = trial.open(checker, "gpu") if checker else None
+        cudnn_major = Version(floor[1]).major if floor else 8 if version and version.below("0.4.29") else 9
+        for component in ("cudart", "cudnn", "cufft", "cupti", "cublas", "cusparse", "cusolver"):
+            file = f"libcudnn.so.{cudnn_major}" if component == "cudnn" else libraries.file_name(component, cuda)
+            trial.open(file, "some-programs" if component == "cusolver" else "gpu", checker_path or caller)
+        trial.open_cudnn_parts("gpu")
+        root = trial.environ.get("CUDA_ROOT") or trial.in_packages("nvidia/cu13/nvvm/..", "nvidia/cuda_nvcc")
+        trial.find_xla_tools([Path(root)] if root else [], [trial.folder.parent / "jaxlib/cuda"])
+        if plugin and version:
+            origin = Origin(str(plugin.parent), None, "JAX ignores a plugin of another version than jaxlib")
+            trial.requirements.append(
+                Requirement("jax", f"jax-cuda{cuda}-plugin", f"=={version}.*", origin, breaks=True)
+            )
+        return Build(
+            self.name,
+            cuda=fact(cuda, caller, f"built for CUDA {cuda}"),
+            cudnn=fact(Version(floor[1]), caller, f"requires cuDNN {floor[1]} or later") if floor else None,
+        )

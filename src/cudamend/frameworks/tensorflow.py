@@ -1,12 +1,24 @@
 """TensorFlow: it opens each library by its exact name, and lists no GPU if one is missing."""
 
+import re
+from pathlib import Path
+
 from cudamend.frameworks.base import Framework
+from cudamend.frameworks.trial import Trial, fact, text_of
+from cudamend.knowledge import libraries
 from cudamend.knowledge.releases import Release, Variant
-from cudamend.model.stack import Fact, Stack
+from cudamend.loaders.cuda_code import architectures
+from cudamend.model.stack import Build, Fact, Origin, Requirement, Stack
 from cudamend.model.version import Version
 
 LAST_FOR_WINDOWS = Version("2.10")
 _FIRST_WITH_GPU_IN_PLAIN_NAME = Version("2.1")
+# Whichever file defines this function calls dlopen, so its search path counts.
+_DLOPEN_WRAPPERS = (
+    "_ZN3tsl8internal18LoadDynamicLibraryEPKcPPv",
+    "_ZN10tensorflow8internal18LoadDynamicLibraryEPKcPPv",
+    "_ZN10tensorflow8internal11LoadLibraryEPKcPPv",
+)
 _NEVER_CUDA = ("tensorflow-cpu", "tensorflow-intel", "tensorflow-cpu-aws", "tensorflow-macos")
 
 
@@ -15,6 +27,7 @@ class TensorFlow(Framework):
     title = "TensorFlow"
     distributions = ("tensorflow", "tensorflow-gpu", "tf-nightly", "tf-nightly-gpu", *_NEVER_CUDA)
     components = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
+    add_ons = ("tensorflow_text", "tensorflow_addons", "tensorflow_io")
     reserves_memory = True
     probe = (
         "import tensorflow as tf; print(tf.__version__, tf.test.is_built_with_cuda(), "
@@ -69,3 +82,122 @@ class TensorFlow(Framework):
 
     def overlooks_wheels(self, version: Version) -> bool:
         return version.matches("2.16") or version.matches("2.21")
+
+    def inspect(self, trial: Trial, version: Version | None) -> Build:
+        # 1.15 to 2.1 keep their files beside an almost empty package.
+        core = trial.folder.with_name("tensorflow_core")
+        folder = core if (core / "python").is_dir() and not (trial.folder / "python").is_dir() else trial.folder
+        native = folder / "python/_pywrap_tensorflow_internal.so"
+        # This brings in libtensorflow_framework first, which decides whose search path finds NVIDIA's libraries.
+        for guard in folder.glob("python/platform/_pywrap_cpu_feature_guard.so"):
+            trial.open(guard, "import")
+        trial.open(native, "import")
+        _load_kernels(trial, folder)
+        trial.requirements += _breaking_dependencies(folder, version)
+        info = folder / "python/platform/build_info.py"
+        if re.search(r"is_cuda_build\W{1,4}False", text_of(info)):
+            return Build(self.name, cpu_only=fact(True, info, "is_cuda_build is False"))
+        header = folder / "include/external/local_config_cuda/cuda/cuda/cuda_config.h"
+        numbers = dict(re.findall(r'#define TF_(\w+)_VERSION "(\d[\d.]*)"', text_of(header)))
+        # Conda's builds ship no headers.
+        if "CUDA" not in numbers:
+            header = info
+            numbers = {
+                name.upper(): number
+                for name, number in re.findall(r"'(cuda|cudnn)_version'[,:] '(\d[\d.]*)'", text_of(info))
+            }
+        if "CUDA" not in numbers:
+            return Build(self.name)
+        caller = trial.process.defining(*_DLOPEN_WRAPPERS) or native
+        for file in _library_files(numbers, version):
+            trial.open(file, "gpu", caller)
+        trial.open_cudnn_parts("gpu")
+        wheels = (
+            []
+            if version and version.below("2.14")
+            else [trial.folder.parent / "nvidia/cuda_nvcc", trial.folder.parent / "nvidia/cu13"]
+        )
+        trial.find_xla_tools((), [trial.root / f"usr/local/cuda-{Version(numbers['CUDA']).series}", *wheels])
+        return Build(
+            self.name,
+            cuda=fact(Version(numbers["CUDA"]).series, header, f"built for CUDA {numbers['CUDA']}"),
+            cudnn=_built_cudnn(folder),
+            architectures=_architectures(folder, info),
+        )
+
+
+def _library_files(numbers: dict[str, str], version: Version | None) -> list[str]:
+    """In the order in which TensorFlow tries them before it registers a GPU."""
+    cuda = Version(numbers["CUDA"])
+    stems = ["cudart", "cublas", "cublasLt", "cufft", "curand", "cusolver", "cusparse"]
+    if version and version.below("2.4"):
+        stems.remove("cublasLt")
+    elif not version or not version.below("2.14"):
+        stems.remove("curand")
+    files = []
+    for stem in stems:
+        number = numbers.get(stem.removesuffix("Lt").upper())
+        files.append(f"lib{stem}.so.{number}" if number else libraries.file_name(stem.lower(), cuda))
+    files += [f"libcudnn.so.{Version(numbers['CUDNN']).major}"] if "CUDNN" in numbers else []
+    return files if version and version.below("2.22") else [*files, "libnvidia-ml.so.1"]
+
+
+def _load_kernels(trial: Trial, folder: Path) -> None:
+    """Older releases load the kernel files of every TensorFlow on sys.path, not only their own."""
+    everywhere = re.search(r"join\(_s, .tensorflow(?:_core)?/core/kernels", text_of(folder / "__init__.py"))
+    sites = [site for site in trial.search_path if site.name in ("site-packages", "dist-packages")]
+    for package in [site / folder.name for site in sites] if everywhere else [folder]:
+        for kernel in sorted(package.glob("core/kernels/libtfkernel*.so")):
+            trial.open(kernel, "import", every_symbol=True)
+
+
+def _built_cudnn(folder: Path) -> Fact[Version] | None:
+    """Wheels before 2.16 do not say."""
+    header = folder / "include/third_party/gpus/cudnn/include/cudnn_version.h"
+    parts = re.findall(r"#define CUDNN_(?:MAJOR|MINOR|PATCHLEVEL) (\d+)", text_of(header))
+    return fact(Version(".".join(parts)), header, f"built against cuDNN {'.'.join(parts)}") if len(parts) == 3 else None
+
+
+def _architectures(folder: Path, info: Path) -> Fact[tuple[str, ...]] | None:
+    if listed := tuple(re.findall(r"'((?:sm|compute)_\d{2,3}[af]?)'", text_of(info))):
+        return fact(listed, info, " ".join(listed))
+    for binary in (*folder.glob("libtensorflow_cc.so.?"), folder / "python/_pywrap_tensorflow_internal.so"):
+        if found := architectures(str(binary)):
+            return fact(found, binary, " ".join(found))
+    return None
+
+
+def _breaking_dependencies(folder: Path, version: Version | None) -> list[Requirement]:
+    """Limits that its own code shows, whatever its metadata allows."""
+    found = []
+    generated = folder / "core/framework/tensor_shape_pb2.py"
+    code = text_of(generated)
+    if "_descriptor.FieldDescriptor(" in code:
+        found.append(("protobuf", "<3.21", generated, "generated by a protoc that protobuf 4 refuses"))
+    elif made_by := re.search(r"Domain\.PUBLIC,\s*(\d+),\s*(\d+),\s*(\d+)", code):
+        found.append(
+            (
+                "protobuf",
+                f">={'.'.join(made_by.groups())}",
+                generated,
+                f"generated for protobuf {'.'.join(made_by.groups())}",
+            )
+        )
+    elif "import builder" in code:
+        found.append(("protobuf", ">=3.20", generated, "imports protobuf's builder"))
+    types = folder / "python/framework/dtypes.py"
+    if re.search(r"^[^#\n]*\bnp\.object\b", text_of(types), re.MULTILINE):
+        found.append(("numpy", "<1.24", types, "uses np.object"))
+    if version and version.within("2.6", "2.15"):
+        found.append(
+            (
+                "keras",
+                "==2.6.*" if version.matches("2.6") else "<3",
+                folder / "__init__.py",
+                f"tf.keras of {version} is Keras {version.series}",
+            )
+        )
+    return [
+        Requirement("tensorflow", name, limit, Origin(str(path), None, why), breaks=True)
+        for name, limit, path, why in found
+    ]

@@ -3,6 +3,8 @@
 Sources: the READMEs of tensorflow/addons and tensorflow/io; the distributions' own metadata and file lists.
 """
 
+import re
+
 from cudamend.model.version import Version
 
 # Distributions in one group install the same folder.
@@ -27,6 +29,10 @@ COMPILED_AGAINST_TORCH = (
     "torch_cluster",
     "torch_spline_conv",
 )
+PURE_COMPANIONS = {"tensorflow": ("tf-keras", "tf-models-official", "tensorflow-decision-forests"), "jax": ("jax",)}
+TOUCHY_DEPENDENCIES = ("numpy", "protobuf", "keras", "ml-dtypes", "triton")
+# A failure in these costs some operations; in the other add-ons it stops their import.
+LAZY_ADD_ONS = ("tensorflow_addons", "tensorflow_io", "xformers", "torchcodec")
 WHEELS_SHARING_A_FOLDER = ("nvidia-cudnn", "nvidia-nccl", "nvidia-cusparselt", "nvidia-nvshmem")
 
 # The newest add-on for each TensorFlow minor.
@@ -95,3 +101,7 @@ def distribution_of(module: str) -> str:
 def last_before(dependency: str, limit: str) -> str:
     """What pip installs for `dependency<limit`."""
     return _LAST_BEFORE[dependency, limit]
+
+
+def is_main_extension(module: str, file: str) -> bool:
+    return re.match(rf"_C[._]|_ext\.|lib{module}\.|{module}_\w*cuda|_\w+_(?:ops|cuda)\.so", file) is not None

@@ -123,3 +123,16 @@ def describe_toolkits(toolkits: tuple[Version, ...]) -> str:
     if toolkits == tuple(toolkit for toolkit in TOOLKITS if toolkit.major == first.major):
         return f"CUDA {first.major}"
     return f"CUDA {first} to {last}"
+
+
+def file_name(component: str, cuda: Version) -> str:
+    """The Linux name of a toolkit's library, also for a CUDA that is newer than the tables."""
+    name = LibraryName(component, "", windows=False)
+    numbers = _spellings(name, cuda if len(cuda.parts) > 1 else Version(f"{cuda}.8"))
+    number = numbers[0] if numbers and cuda.major <= TOOLKITS[-1].major else str(cuda.major)
+    return f"lib{ {'cublaslt': 'cublasLt', 'nvjitlink': 'nvJitLink'}.get(component, component) }.so.{number}"
+
+
+def is_cudnn_front(file: str) -> bool:
+    """Also under the name that auditwheel gives a bundled copy, libcudnn-463fd6d5.so.8.9.7."""
+    return re.match(r"libcudnn(?:-\w+)?\.so\.\d", file) is not None

@@ -1,5 +1,6 @@
 """What cudamend reports. These records are the public API, and their JSON form is the published schema."""
 
+import json
 from typing import Any, Literal
 
 import msgspec
@@ -49,6 +50,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     summary: str
     evidence: tuple[Evidence, ...]
     remedies: tuple[Remedy, ...]
+    framework: str | None = None
     will_not_help: tuple[str, ...] = ()
     alternative: bool = False
     next_check: Remedy | None = None
@@ -62,6 +64,7 @@ class Report(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     unexplained: tuple[Evidence, ...]
     other_machines: tuple[Evidence, ...]
+    gaps: tuple[str, ...] = ()
     stack: dict[str, Any]
 
     @property
@@ -73,4 +76,4 @@ class Report(Struct, frozen=True, kw_only=True):
 
     def to_json(self) -> str:
         """The object that `--json` prints."""
-        return msgspec.json.format(msgspec.json.encode(self), indent=2).decode()
+        return json.dumps(msgspec.to_builtins(self), indent=2)  # ASCII, so any console and any file name can take it

@@ -15,7 +15,9 @@ def merge(first: R, second: R) -> R:
 
 
 def _merge_field(first: Any, second: Any) -> Any:
-    if first is None or second is None or isinstance(first, Fact):
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, Fact):
         return most_trusted((first, second))
     if isinstance(first, tuple):
         return first + second
@@ -37,3 +39,30 @@ def contradiction(first: Stack, second: Stack) -> Origin | None:
     if capabilities and others and not any(gpu.capability in capabilities for gpu in others):
         return others[0].origin
     return None
+
+
+def join(log: Stack, machine: Stack) -> Stack:
+    """A log with the machine that it ran on. The machine's facts stand, and the log says which framework matters."""
+    installed = {fact.value for fact in machine.running}
+    at_work = {fact.value for fact in log.running} | {symptom.raised_by for symptom in log.symptoms}
+    bystanders = installed - at_work if installed & at_work else set()
+    failing = {library.file for library in machine.libraries if library.state == "failed"}
+    machine = structs.replace(
+        machine,
+        running=tuple(fact for fact in machine.running if fact.value not in bystanders),
+        builds=tuple(build for build in machine.builds if build.framework not in bystanders),
+        libraries=tuple(library for library in machine.libraries if library.wanted_by not in bystanders),
+    )
+    still_news = Stack(
+        platform=log.platform,
+        loaded_cudnn=log.loaded_cudnn,
+        packages=tuple(package for package in log.packages if package.version is None),
+        builds=tuple(build for build in log.builds if build.cudnn),
+        running=log.running,
+        libraries=tuple(
+            library for library in log.libraries if library.state == "failed" and library.file not in failing
+        ),
+        settings=log.settings,
+        symptoms=log.symptoms,
+    )
+    return merge(machine, still_news)

@@ -15,6 +15,8 @@ Trait = Literal[
     "wsl",
 ]  # fmt: skip
 
+Problem = Literal["absent", "damaged", "version", "symbol"]
+
 _TRUST: dict[Basis, int] = {"observed": 0, "stated": 1, "inferred": 2}
 T = TypeVar("T")
 
@@ -51,6 +53,7 @@ class Platform(Struct, frozen=True, omit_defaults=True):
     distribution: Fact[str] | None = None
     python: Fact[Version] | None = None
     interpreter: Fact[str] | None = None  # only where plain `python` would be another one
+    installer: Fact[str] | None = None  # "uv" where the environment has no pip
     shell: Fact[Shell] | None = None
     traits: tuple[Fact[Trait], ...] = ()
 
@@ -61,6 +64,19 @@ class Gpu(Struct, frozen=True, omit_defaults=True):
     capability: Version | None = None
     memory_mib: int | None = None
     used_mib: int | None = None
+    holders: tuple[str, ...] = ()  # the processes that hold its memory
+
+
+class DriverProbe(Struct, frozen=True, omit_defaults=True):
+    """What the driver did when it was asked. An error is the number that the driver returned, and 0 is success."""
+
+    origin: Origin
+    path: str | None = None  # the libcuda that loads
+    cuda_error: int | None = None
+    nvml_error: int | None = None
+    breakdown: str | None = None  # it hung or crashed
+    module_loaded: bool = False
+    pci_gpus: int = 0
 
 
 class Driver(Struct, frozen=True, omit_defaults=True):
@@ -68,6 +84,7 @@ class Driver(Struct, frozen=True, omit_defaults=True):
     cuda_ceiling: Fact[Version] | None = None  # what nvidia-smi calls "CUDA Version"; not a toolkit
     kernel_module: Fact[Version] | None = None
     library: Fact[Version] | None = None
+    probe: DriverProbe | None = None
 
 
 class Package(Struct, frozen=True, omit_defaults=True):
@@ -75,6 +92,18 @@ class Package(Struct, frozen=True, omit_defaults=True):
     origin: Origin
     version: Version | None = None
     variant: str = ""  # the local version label, such as "cu121" or "cpu"
+    overwritten_by: str | None = None  # the distribution whose files are in its place
+    lost_file: str | None = None  # one of its files that is gone
+
+
+class Requirement(Struct, frozen=True, omit_defaults=True):
+    """What one installed package needs of another."""
+
+    by: str
+    name: str
+    specifier: str
+    origin: Origin
+    breaks: bool = False  # the import is known to fail without it; a mere declaration is often too strict
 
 
 class Copy(Struct, frozen=True):
@@ -104,6 +133,38 @@ class Library(Struct, frozen=True, omit_defaults=True):
     lacks: str | None = None  # the dependency that made the load fail
     wanted_by: str | None = None
     fatal: bool = False
+    # The rest is known only where the loader was followed on the machine itself.
+    predicted: bool = False
+    optional: bool = False  # only some programs need it
+    version: Version | None = None
+    package: str | None = None
+    how: str | None = None  # why this copy, such as "LD_LIBRARY_PATH"
+    needed_by: str | None = None  # the path of the file that asks for it
+    problem: Problem | None = None
+    detail: str | None = None  # the symbol or version that it lacks, or the damage
+
+
+class Tool(Struct, frozen=True, omit_defaults=True):
+    """A compiler or its data, as a framework would find it. Without a path it was looked for in vain."""
+
+    name: str
+    origin: Origin
+    path: str | None = None
+    version: Version | None = None
+    wanted_by: str | None = None
+
+
+class Inspection(Struct, frozen=True, omit_defaults=True):
+    """Present when the machine itself was examined, so that what was not found is known to be absent."""
+
+    python: str | None = None
+    tools: tuple[Tool, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    ram_mib: int | None = None
+    available_mib: int | None = None
+    limit_mib: int | None = None
+    shared_mib: int | None = None
+    gaps: tuple[str, ...] = ()  # what could not be examined, and why
 
 
 class Setting(Struct, frozen=True):
@@ -135,6 +196,7 @@ class Stack(Struct, frozen=True, omit_defaults=True):
     libraries: tuple[Library, ...] = ()
     settings: tuple[Setting, ...] = ()
     symptoms: tuple[Symptom, ...] = ()
+    inspection: Inspection | None = None
 
     @property
     def os(self) -> OperatingSystem | None:
@@ -150,6 +212,14 @@ class Stack(Struct, frozen=True, omit_defaults=True):
     def version_of(self, *names: str) -> Version | None:
         package = self.package(*names)
         return package.version if package else None
+
+    def predicted(self, framework: str | None = None) -> list[Library]:
+        """The loads that were followed on the machine."""
+        return [
+            library
+            for library in self.libraries
+            if library.predicted and library.state != "on-disk" and framework in (None, library.wanted_by)
+        ]
 
     def setting(self, name: str) -> Setting | None:
         return most_trusted(setting for setting in self.settings if setting.name == name)

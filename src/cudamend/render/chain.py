@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from cudamend import frameworks
+from cudamend.frameworks import Framework
 from cudamend.model.findings import Finding
 from cudamend.model.stack import Fact, Stack
 from cudamend.model.version import Version
+from cudamend.rules.cudnn import predicted_cudnn
 
 _BROKEN_LINK = {
     "gpu-hidden": "GPU",
@@ -35,11 +37,17 @@ class Link(NamedTuple):
     broken: bool
 
 
-def chain(stack: Stack, findings: tuple[Finding, ...]) -> list[Link]:
-    """Empty when too little is known to draw it."""
-    framework = frameworks.main_framework(stack)
+def chains(stack: Stack, findings: tuple[Finding, ...]) -> list[list[Link]]:
+    """One for each framework of an examined machine; none when too little is known to draw one."""
+    drawn: list[Framework | None] = [*frameworks.in_question(stack)[: None if stack.inspection else 1]]
+    return list(filter(None, (_chain(stack, findings, framework) for framework in drawn or [None])))
+
+
+def _chain(stack: Stack, findings: tuple[Finding, ...], framework: Framework | None) -> list[Link]:
+    if stack.inspection and framework:
+        findings = tuple(finding for finding in findings if finding.framework in (None, framework.name))
     build = framework.build(stack) if framework else None
-    own = build if framework and framework.has_own_libraries(stack) else None
+    own = build if framework and (stack.inspection or framework.has_own_libraries(stack)) else None
     gpu = next((gpu for gpu in stack.gpus if gpu.name), None)
     links = {
         "GPU": gpu.name if gpu else None,
@@ -48,6 +56,11 @@ def chain(stack: Stack, findings: tuple[Finding, ...]) -> list[Link]:
         "cuDNN": _labelled("cuDNN", stack.loaded_cudnn or (own and own.cudnn) or next(iter(stack.cudnns), None)),
         "framework": _labelled(framework.title, build.version) if framework and build else None,
     }
+    if stack.inspection and framework:
+        links["CUDA"] = _labelled("CUDA", _runtime(stack, framework) or (build.cuda if build else None))
+        links["cuDNN"] = _labelled("cuDNN", predicted_cudnn(stack, framework.name))
+        if not any(library.file.startswith("libcudnn") for library in stack.predicted(framework.name)):
+            del links["cuDNN"]
     if not any(links.values()):
         return []
     broken = {
@@ -60,6 +73,14 @@ def chain(stack: Stack, findings: tuple[Finding, ...]) -> list[Link]:
         Link(text or unknown.get(name, name) + ("" if name in broken else " ?"), name in broken)
         for name, text in links.items()
     ]
+
+
+def _runtime(stack: Stack, framework: Framework) -> Fact[Version] | None:
+    """The version of the CUDA runtime that will load."""
+    for library in stack.predicted(framework.name):
+        if library.file.startswith("libcudart") and library.version:
+            return Fact(library.version.series, library.origin)
+    return None
 
 
 def _labelled(name: str, fact: Fact[Version] | None) -> str | None:

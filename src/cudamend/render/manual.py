@@ -5,22 +5,23 @@ from typing import get_args
 
 from cudamend.api import explain
 from cudamend.knowledge.codes import CODES
-from cudamend.model.findings import Cause, Finding
+from cudamend.model.findings import Cause, Remedy
 from cudamend.render.terminal import Screen
 
 
-def _example_finding(code: str) -> Finding:
-    return next(finding for finding in explain(CODES[code].example).findings if finding.code == code)
+def _example_cures(code: str) -> tuple[Remedy, ...]:
+    findings = explain(CODES[code].example).findings if CODES[code].from_text else ()
+    return next((finding.remedies for finding in findings if finding.code == code), ())
 
 
 def page(code: str, screen: Screen) -> str:
-    entry, finding = CODES[code], _example_finding(code)
+    entry, remedies = CODES[code], _example_cures(code)
     lines = [*screen.paragraph(f"{code}: {entry.headline}", "", "  ", bold=True), f"  Cause: {entry.cause}", ""]
     lines += [*screen.paragraph(entry.explanation, "  "), "", "  Example:"]
     lines += [f"    {line}" for line in entry.example.splitlines()]
-    if finding.remedies:
+    if remedies:
         lines += ["", "  Cures for this example; `cudamend explain` fits them to your machine:"]
-    for remedy in finding.remedies:
+    for remedy in remedies:
         lines += screen.paragraph(f"- {remedy.summary}{':' if remedy.commands else '.'}", "  ", "    ")
         lines += [f"      {command}" for command in remedy.commands]
     return "\n".join(lines)
@@ -54,7 +55,7 @@ def _catalogue() -> Iterator[str]:
         for code in codes_of(cause):
             entry = CODES[code]
             yield f"### `{code}`\n\n**{entry.headline}.** {entry.explanation}\n\n```text\n{entry.example}\n```\n"
-            for remedy in _example_finding(code).remedies:
+            for remedy in _example_cures(code):
                 yield f"- {remedy.summary}{':' if remedy.commands else '.'}"
                 if remedy.commands:
                     yield from ("  ```", *(f"  {command}" for command in remedy.commands), "  ```")

@@ -9,7 +9,8 @@ import click
 
 from cudamend.model.findings import Evidence, Finding, Remedy, Report
 from cudamend.model.stack import Stack
-from cudamend.render.chain import chain
+from cudamend.render import machine
+from cudamend.render.chain import chains
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "green"}
 _FANCY = {"error": "✗", "warning": "!", "info": "✓", "bar": "│", "arrow": "→", "dot": "·"}
@@ -21,7 +22,7 @@ _WHERE = {
     "posix": "",
 }
 _EVIDENCE_SHOWN = 5
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 WHAT_TO_PASTE = (
     "Paste the whole output of the failing run, from its first line through the traceback, "
@@ -34,54 +35,79 @@ def printable(text: str) -> str:
 
 
 class Screen:
-    def __init__(self, width: int, unicode: bool, name_sources: bool = False) -> None:
+    def __init__(self, width: int, unicode: bool, name_sources: bool = False, program: str = "cudamend") -> None:
+        self._program = program
         self._name_sources = name_sources
         self._width = max(40, min(width, 120))
         self._signs = _FANCY if unicode else _PLAIN
 
-    def report(self, report: Report, stack: Stack) -> str:
-        return "\n".join(self._report(report, stack)).strip("\n")
-
-    def _report(self, report: Report, stack: Stack) -> Iterator[str]:
+    def report(self, report: Report, stack: Stack, verbose: bool = False) -> str:
         faults = [finding for finding in report.findings if finding.severity != "info"]
-        if not report.recognised:
+        if (
+            stack.inspection
+            and not verbose
+            and not report.gaps
+            and [finding.code for finding in report.findings] == ["no-nvidia-gpu"]
+        ):
+            return click.style(f"{self._signs['error']} {faults[0].summary}.", fg="red", bold=True)
+        lines = [*self._verdicts(report, stack, faults), "", *self._surroundings(report, stack, faults)]
+        lines += map(printable, machine.library_tree(stack)) if verbose else ()
+        return "\n".join(lines).strip("\n")
+
+    def _verdicts(self, report: Report, stack: Stack, faults: list[Finding]) -> Iterator[str]:
+        if stack.inspection and not stack.running and not faults:
+            yield from self.paragraph(
+                "This Python has no framework that cudamend knows. Name another with --python.", bold=True
+            )
+        elif not report.recognised:
             yield from self.paragraph("Nothing in this text is a GPU fault that cudamend knows.", bold=True)
+        elif stack.inspection and not any(finding.severity == "error" for finding in faults):
+            yield from self.paragraph(
+                f"{self._signs['info']} No error found: the driver answers, and the libraries will load.",
+                fg="green",
+                bold=True,
+            )
         elif not report.findings:
             yield from self.paragraph(f"{self._signs['info']} No fault shows in this text.", bold=True)
         shown: set[tuple[str, ...]] = set()
         for index, finding in enumerate(faults or report.findings):
-            if finding.alternative:
-                continue
-            rivals = _rivals(report.findings, index)
-            yield from self._finding(finding, rivals, shown)
+            if not finding.alternative:
+                yield from self._finding(finding, _rivals(report.findings, index), shown)
         for item in report.unexplained:
             yield from (
                 "",
                 *self.paragraph("This error is not one that cudamend knows:", "  "),
                 *self._evidence([item]),
             )
-        yield ""
-        if links := chain(stack, report.findings):
+
+    def _surroundings(self, report: Report, stack: Stack, faults: list[Finding]) -> Iterator[str]:
+        for links in chains(stack, report.findings):
             drawn = [f"{link.text} {self._signs['error']}" if link.broken else link.text for link in links]
             joined = f" {self._signs['arrow']} ".join(link.replace(" ", "\xa0") for link in drawn)
-            yield from (line.replace("\xa0", " ") for line in self.paragraph(joined, "  "))
-        for finding in report.findings if faults else ():
-            if finding.severity == "info":
-                yield from self.paragraph(f"{finding.summary}.", "  ")
-        if report.other_machines:
-            places = ", ".join(self._place(item) for item in report.other_machines[:5])
-            yield from self.paragraph(
-                f"The text also describes other machines ({places}). Only the first is diagnosed.", "  "
+            yield from (line.replace("\xa0", " ") for line in self.paragraph(joined, "  ", "    "))
+        notes = [f"{finding.summary}." for finding in report.findings if faults and finding.severity == "info"]
+        if stack.inspection:
+            yield from (f"    {printable(row)}" for row in machine.cuda_versions(stack))
+            notes += [f"{machine.examined(stack)}.", *(f"Not checked: {gap}." for gap in report.gaps)]
+        for item in report.other_machines:
+            notes += (
+                ["The log is not from the examined machine, so it was explained alone."]
+                if item.source == "the examined machine"
+                else []
             )
-        if not report.findings:
-            yield from self.paragraph(
-                WHAT_TO_PASTE
-                if not report.recognised
-                else f"If a job fails all the same: {WHAT_TO_PASTE[0].lower()}{WHAT_TO_PASTE[1:]}",
-                "  ",
+        if others := [item for item in report.other_machines if item.source != "the examined machine"]:
+            notes.append(
+                f"The text also describes other machines ({', '.join(map(self._place, others[:5]))}). Only "
+                "the first is diagnosed."
             )
-        elif faults:
-            yield from self.paragraph(f"More: cudamend why {faults[0].code}", "  ", dim=True)
+        if not report.findings and not stack.inspection:
+            notes.append(
+                f"If a job fails all the same: {_lowered(WHAT_TO_PASTE)}" if report.recognised else WHAT_TO_PASTE
+            )
+        for note in notes:
+            yield from self.paragraph(note, "  ")
+        if faults:
+            yield click.style(printable(f"  More: {self._program} why {faults[0].code}"), dim=True)
 
     def _finding(self, finding: Finding, rivals: list[Finding], shown: set[tuple[str, ...]]) -> Iterator[str]:
         yield ""
@@ -125,9 +151,17 @@ class Screen:
         yield from (click.style(f"    {printable(command)}", fg="cyan") for command in remedy.commands)
 
     def _place(self, item: Evidence) -> str:
+        if item.line is None:
+            return printable(item.source)
         return printable(f"{item.source}, line {item.line}" if self._name_sources else f"line {item.line}")
 
     def _evidence(self, items: list[Evidence]) -> Iterator[str]:
+        # A file's path is too long for a margin, and is never cut: it is what the user has to look at.
+        for item in [item for item in items if item.line is None][:_EVIDENCE_SHOWN]:
+            yield f"    {self._signs['bar']} {printable(item.source)}: {printable(item.text)}"
+        hidden = max(0, sum(item.line is None for item in items) - _EVIDENCE_SHOWN)
+        items = [item for item in items if item.line is not None]
+        hidden += max(0, len(items) - _EVIDENCE_SHOWN)
         places = [self._place(item) for item in items[:_EVIDENCE_SHOWN]]
         margin = max(map(len, places), default=0)
         for place, item in zip(places, items, strict=False):
@@ -136,8 +170,8 @@ class Screen:
             text = printable(item.text)
             quote = text if len(text) <= room else text[: room - 3].rstrip() + "..."
             yield f"    {place:>{margin}} {self._signs['bar']} {quote}{click.style(note, dim=True) if note else ''}"
-        if len(items) > _EVIDENCE_SHOWN:
-            yield f"    {'':>{margin}} {self._signs['bar']} and {len(items) - _EVIDENCE_SHOWN} more"
+        if hidden:
+            yield f"    {' ' * (margin + 1) if margin else ''}{self._signs['bar']} and {hidden} more"
 
     def paragraph(
         self,

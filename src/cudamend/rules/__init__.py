@@ -5,11 +5,24 @@ from collections.abc import Callable, Iterator
 from cudamend.model.diagnosis import Diagnosis
 from cudamend.model.stack import Stack
 from cudamend.rules import architecture, cudnn, driver, imports, leftovers, libraries, memory, order, packages
+from cudamend.rules.inspected import driver as inspected_driver
+from cudamend.rules.inspected import loads, resources
+from cudamend.rules.inspected import packages as inspected_packages
 from cudamend.rules.symptoms import account_for_symptoms
 
 Rule = Callable[[Stack], Iterator[Diagnosis]]
 
 RULES: tuple[Rule, ...] = (
+    inspected_driver.driver_state,
+    loads.failures,
+    loads.cudnn_parts,
+    loads.import_order,
+    inspected_packages.overwritten,
+    inspected_packages.lost_files,
+    inspected_packages.requirements,
+    resources.gpu_memory,
+    resources.host_memory,
+    resources.compiler_tools,
     packages.two_copies,
     packages.twins,
     packages.cpu_only,
@@ -35,6 +48,7 @@ RULES: tuple[Rule, ...] = (
 def diagnose(stack: Stack) -> list[Diagnosis]:
     """Every fault of the Stack, the root cause first."""
     found = order.without_repeats([diagnosis for rule in RULES for diagnosis in rule(stack)])
+    found = order.without_moot(stack, found)
     found = account_for_symptoms(stack, found)
     found += leftovers.program_error(stack, found)
     return order.in_order([*found, *leftovers.noise(stack, found)])

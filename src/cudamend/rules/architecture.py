@@ -9,6 +9,7 @@ from cudamend.model.diagnosis import Diagnosis
 from cudamend.model.stack import Build, Fact, Gpu, Origin, Stack
 from cudamend.model.version import Version
 from cudamend.rules.circumstances import trust
+from cudamend.rules.cudnn import predicted_cudnn
 
 _KERNEL_FAILURES = (
     "invalid-ptx",
@@ -71,12 +72,14 @@ def gpu_code(stack: Stack) -> Iterator[Diagnosis]:
 
 def cudnn_drops_gpu(stack: Stack) -> Iterator[Diagnosis]:
     wheels = [fact for fact in stack.cudnns if fact.origin.basis == "observed"]
-    cudnn = stack.loaded_cudnn or (wheels[0] if len(wheels) == 1 else None)
+    predicted = (predicted_cudnn(stack, framework.name) for framework in frameworks.in_question(stack))
+    cudnn = max(filter(None, predicted), key=lambda fact: fact.value, default=None) or stack.loaded_cudnn
+    cudnn = cudnn or (wheels[0] if len(wheels) == 1 and not stack.inspection else None)
     gpu = next((gpu for gpu in stack.gpus if gpu.capability and gpu.capability.below("7.5")), None)
     if gpu and cudnn and len(cudnn.value.parts) > 1 and not cudnn.value.below(cuda.FIRST_CUDNN_WITHOUT_PASCAL):
         yield Diagnosis(
             "cudnn-dropped-gpu",
-            trust(gpu.origin, cudnn.origin) if stack.loaded_cudnn else "likely",
+            trust(gpu.origin, cudnn.origin) if stack.loaded_cudnn or stack.inspection else "likely",
             (cudnn.origin, gpu.origin),
             f"cuDNN {cudnn.value} has no code for {_name(gpu)}; 9.10 is the last that has",
             needs=cuda.LAST_CUDNN_WITH_PASCAL,

@@ -61,6 +61,8 @@ def driver_answers(stack: Stack) -> Origin | None:
 
 def is_bystander(stack: Stack, framework: str | None) -> bool:
     """Whether this is a TensorFlow or JAX that some library imported into another framework's job."""
+    if stack.inspection:
+        return framework in ("tensorflow", "jax") and all(fact.value != framework for fact in stack.running)
     if framework not in ("tensorflow", "jax") or any(
         copy.module.startswith(framework) for copy in stack.copies if "/cv2" not in copy.folder
     ):

@@ -16,11 +16,13 @@ _COMPLAINTS = ("driver-insufficient", "driver-too-old", "driver-suspected", "cud
 def too_old_for(stack: Stack, needed: Version) -> Fact[Version] | None:
     """The driver's version, or else its CUDA ceiling, if it shows that this CUDA cannot start."""
     version, ceiling = stack.driver.version, stack.driver.cuda_ceiling
-    if version:
+    # A forward-compatibility library lifts an old driver, and the ceiling that the driver itself gave shows that.
+    if version and not (stack.driver.probe and ceiling):
         lowest = cuda.lowest_driver(needed, stack.os == "windows")
         return version if lowest and version.value.below(lowest) else None
     if ceiling and (ceiling.value.major < needed.major or (needed.major < 11 and ceiling.value.below(needed))):
-        return ceiling
+        lowest = cuda.lowest_driver(needed)
+        return version if version and lowest and version.value.below(lowest) else ceiling
     return None
 
 
@@ -53,7 +55,7 @@ def driver_age(stack: Stack) -> Iterator[Diagnosis]:
 
 def driver_parts(stack: Stack) -> Iterator[Diagnosis]:
     module, library = stack.driver.kernel_module, stack.driver.library
-    if not module or not library or module.value.matches(library.value) or gpu_found(stack):
+    if stack.driver.probe or not module or not library or module.value.matches(library.value) or gpu_found(stack):
         return
     # In a container, a library newer than the host's module is the image's own forward-compatibility copy.
     compat = stack.trait("container", "singularity", "kubernetes") and library.value.above(module.value)
@@ -70,7 +72,7 @@ def masked_gpus(stack: Stack) -> Iterator[Diagnosis]:
     mask = stack.setting("CUDA_VISIBLE_DEVICES")
     # People also set it on purpose, to show that their job works on the CPU.
     complains = stack.seen("no-device", "no-gpu-seen") or all(symptom.kind == "noise" for symptom in stack.symptoms)
-    if mask is None or gpu_found(stack) or not complains:
+    if mask is None or stack.driver.probe or gpu_found(stack) or not complains:
         return
     first = re.match(r"\d{1,6}", mask.value)
     listed = [gpu for gpu in stack.gpus if gpu.memory_mib]

@@ -10,7 +10,7 @@ from cudamend.model.version import Version
 ABSENT, OTHER_SERIES, UNSEEN = "library-not-installed", "library-of-other-series", "library-outside-search-path"
 _LACKS = "library-needs-missing-file"
 _OTHER_BACKENDS = ("libonnxruntime_providers", "libtpu", "libamdhip", "librocm", "libhip", "libneuron")
-_FRAMEWORK_FILES = ("libtorch", "libc10", "libtensorflow", "libcaffe2")
+FRAMEWORK_FILES = ("libtorch", "libc10", "libtensorflow", "libcaffe2")
 # Pure Python wrappers and packages that choose a library at run time are not built for one CUDA.
 _NOT_BUILT_AGAINST_TORCH = ("bitsandbytes", "cuda", "numba", "tensorrt", "paddle", "mxnet", "llama_cpp", "transformers")
 
@@ -68,7 +68,7 @@ class FailedLoad:
         if file.startswith("cudnn_cnn_infer64") and not any(other.startswith("cudnn_ops") for other in failed):
             summary = f"{file} did not load, though the rest of cuDNN did: it alone needs zlibwapi.dll"
             return self._verdict("zlib-missing", "likely", summary, rivals=(ABSENT,))
-        if file.startswith(_FRAMEWORK_FILES):
+        if file.startswith(FRAMEWORK_FILES):
             code = "leftover-files" if asker in frameworks.FRAMEWORKS else "companion-built-for-other-release"
             summary = f"{asker or 'A compiled add-on'} asks for {file}, which the installed framework does not have"
             return self._verdict(code, "likely", summary, rivals=(UNSEEN,))
@@ -164,7 +164,9 @@ def series_of(file: str) -> str:
 def _on_disk(stack: Stack, failed: Library) -> tuple[Origin, str | None] | None:
     """A listing that shows the file, or an installed wheel that holds it."""
     for library in stack.libraries:
-        if library.state == "on-disk" and f"{library.file}.".lower().startswith(f"{failed.file}.".lower()):
+        if (
+            library.state == "on-disk" or (library.predicted and library.state == "loaded")
+        ) and f"{library.file}.".lower().startswith(f"{failed.file}.".lower()):
             return library.origin, library.folder
     name = libraries.parse(failed.file)
     majors = {toolkit.major for toolkit in libraries.toolkits_with(failed.file)}

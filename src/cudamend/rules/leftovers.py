@@ -27,7 +27,7 @@ def unexplained(stack: Stack, found: list[Diagnosis]) -> list[Origin]:
 def noise(stack: Stack, found: list[Diagnosis]) -> Iterator[Diagnosis]:
     topics: dict[str, Origin] = {}
     for library in stack.libraries:
-        if library.state == "failed" and is_dispensable(stack, library):
+        if library.state == "failed" and not library.predicted and is_dispensable(stack, library):
             name = libraries.parse(library.file)
             topics.setdefault(
                 {"nvinfer": "TensorRT", "cupti": "profiler"}.get(name.component if name else "", "TensorFlow start-up"),

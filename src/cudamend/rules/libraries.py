@@ -29,7 +29,9 @@ def is_dispensable(stack: Stack, library: Library) -> bool:
     name = libraries.parse(library.file)
     if library.fatal:
         return False
-    loaded_later = any(other.file == library.file and other.state == "loaded" for other in stack.libraries)
+    loaded_later = any(
+        other.file == library.file and other.state == "loaded" and not other.predicted for other in stack.libraries
+    )
     optional = name is not None and name.component in _OPTIONAL_FOR_TENSORFLOW
     worked = stack.seen("device-memory") and not stack.seen(
         "libraries-unnamed", "cudnn-unavailable", "convolution-failed", "cudnn-not-initialised"
@@ -43,6 +45,7 @@ def failed_loads(stack: Stack) -> Iterator[Diagnosis]:
     for library in stack.libraries:
         if (
             library.state == "failed"
+            and not library.predicted
             and library not in excused
             and not is_dispensable(stack, library)
             and (found := FailedLoad(stack, library).judge())
@@ -74,7 +77,9 @@ def failed_loads(stack: Stack) -> Iterator[Diagnosis]:
 
 def unserved_builds(stack: Stack) -> Iterator[Diagnosis]:
     """The same fault seen from the versions alone, before any message names a file."""
-    if any(library.state == "failed" and not is_dispensable(stack, library) for library in stack.libraries):
+    if stack.inspection or any(
+        library.state == "failed" and not is_dispensable(stack, library) for library in stack.libraries
+    ):
         return
     for framework, build in frameworks.builds(stack):
         exempt = framework.bundles_libraries or gpu_found(stack, framework.name) or is_bystander(stack, framework.name)

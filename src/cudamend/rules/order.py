@@ -5,6 +5,7 @@ from msgspec import structs
 from cudamend.knowledge.codes import CODES
 from cudamend.model.diagnosis import FATAL, Diagnosis
 from cudamend.model.findings import Cause
+from cudamend.model.stack import Stack
 
 _AS_MET: tuple[Cause, ...] = (
     "mixed-install", "dependency-mismatch", "companion-mismatch", "cpu-only-build",
@@ -31,15 +32,32 @@ def without_repeats(found: list[Diagnosis]) -> list[Diagnosis]:
     return kept
 
 
+def without_moot(stack: Stack, found: list[Diagnosis]) -> list[Diagnosis]:
+    """Without a GPU, only what breaks the import is worth saying. And a twin's overwriting explains a CPU build."""
+    if stack.inspection and any(diagnosis.code == "no-nvidia-gpu" for diagnosis in found):
+        return [diagnosis for diagnosis in found if diagnosis.impact == FATAL]
+    overwritten = {
+        diagnosis.subject
+        for diagnosis in found
+        if diagnosis.code == "twin-distributions" and diagnosis.severity == "error"
+    }
+    return [
+        diagnosis
+        for diagnosis in found
+        if not (diagnosis.code == "cpu-only-package" and diagnosis.subject in overwritten)
+    ]
+
+
 def _same_fault(one: Diagnosis, other: Diagnosis) -> bool:
     return one.code == other.code and (one.subject == other.subject or None in (one.subject, other.subject))
 
 
 def _joined(one: Diagnosis, other: Diagnosis) -> Diagnosis:
+    if _SEVERITIES.index(other.severity) < _SEVERITIES.index(one.severity):
+        one, other = other, one
     return structs.replace(
         one,
         confidence=min(one.confidence, other.confidence, key=_CONFIDENCES.index),
-        severity=min(one.severity, other.severity, key=_SEVERITIES.index),
         evidence=one.evidence + other.evidence,
         explains=one.explains + other.explains,
         impact=max(one.impact, other.impact),

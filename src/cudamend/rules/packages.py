@@ -35,11 +35,14 @@ def cpu_only(stack: Stack) -> Iterator[Diagnosis]:
                 "tensorflow-on-native-windows", trust(origin, system), (origin, system), summary, subject=framework.name
             )
         else:
+            # Beside a framework that can use the GPU, this is mostly one that another package pulled in.
+            beside_cuda = stack.inspection and any(other.cuda for _, other in frameworks.builds(stack))
             yield Diagnosis(
                 "cpu-only-package",
                 trust(origin),
                 (origin,),
                 f"{title} is a build without CUDA support",
+                "warning" if beside_cuda else "error",
                 subject=framework.name,
             )
 
@@ -75,6 +78,8 @@ def _one_interpreter(one: Copy, other: Copy) -> bool:
 
 
 def twins(stack: Stack) -> Iterator[Diagnosis]:
+    if stack.inspection:  # the files themselves say whose they are
+        return
     listed = {package.name: package for package in stack.packages if package.origin.basis == "observed"}
     # People say "tensorflow" for any of the family, so a statement counts only if it gives a name with a suffix.
     stated = [package for package in stack.packages if package.origin.basis == "stated" and package.version]
@@ -117,6 +122,8 @@ def _harmless_twins(stack: Stack, found: list[Package]) -> bool:
 
 
 def companion_versions(stack: Stack) -> Iterator[Diagnosis]:
+    if stack.inspection:  # the packages' own requirements outrank the table
+        return
     for framework in frameworks.in_question(stack):
         package, release = framework.package(stack), framework.release(stack)
         if package is None or release is None:
@@ -151,7 +158,10 @@ def dependency_limits(stack: Stack) -> Iterator[Diagnosis]:
     for framework in frameworks.in_question(stack):
         package, release = framework.package(stack), framework.release(stack)
         for name, limit in release.limits.items() if release else ():
-            dependency = stack.package(name)
+            # An examined TensorFlow shows its own limits; the table adds only that it was compiled for NumPy 1.
+            if stack.inspection and name != "numpy":
+                continue
+            dependency, limit = stack.package(name), "2" if stack.inspection else limit
             if package and dependency and dependency.version and not dependency.version.below(limit):
                 origins = (dependency.origin, package.origin)
                 summary = (
@@ -159,4 +169,7 @@ def dependency_limits(stack: Stack) -> Iterator[Diagnosis]:
                     f"one below {limit}"
                 )
                 severity: Severity = "warning" if framework.name == "torch" or gpu_found(stack) else "error"
-                yield Diagnosis(f"{name}-too-new", "likely", origins, summary, severity, subject=framework.name)
+                impact = FATAL if stack.inspection and severity == "error" else PREDICTED
+                yield Diagnosis(
+                    f"{name}-too-new", "likely", origins, summary, severity, subject=framework.name, impact=impact
+                )

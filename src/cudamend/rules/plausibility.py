@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from cudamend import frameworks
 from cudamend.knowledge import cuda, libraries
+from cudamend.knowledge.codes import CODES
 from cudamend.model.stack import Origin, Stack, Symptom, Trait
 from cudamend.rules.architecture import fit_of
 from cudamend.rules.circumstances import cuda_started, driver_answers
@@ -18,11 +19,24 @@ Factors = Iterator[tuple[float, Origin | None]]
 Weigher = Callable[[Stack, Symptom], Factors]
 
 _CONTAINED: tuple[Trait, ...] = ("container", "singularity", "kubernetes", "image-build")
+_SEEN_BY_INSPECTION = (
+    "no-driver",
+    "driver-too-old",
+    "driver-mismatch",
+    "gpu-unsupported",
+    "cpu-only-build",
+    "library-missing",
+    "library-wrong-version",
+    "library-shadowed",
+    "cudnn-mismatch",
+)
 _WEIGHERS: dict[str, list[Weigher]] = {}
 
 
 def factors(code: str, stack: Stack, symptom: Symptom) -> list[tuple[float, Origin | None]]:
-    return [factor for weigher in _WEIGHERS.get(code, ()) for factor in weigher(stack, symptom)]
+    found = [factor for weigher in _WEIGHERS.get(code, ()) for factor in weigher(stack, symptom)]
+    # Had the examined machine this fault, a rule would have found it, and the message would follow from it.
+    return [*found, (0.02, None)] if stack.inspection and CODES[code].cause in _SEEN_BY_INSPECTION else found
 
 
 def _weighs(*codes: str) -> Callable[[Weigher], Weigher]:

@@ -208,4 +208,29 @@ CODES = {
         " GPU works for everything else.",
         "RuntimeError: FlashAttention only supports Ampere GPUs or newer.",
     ),
+    "linux-driver-in-wsl": Entry(
+        "driver-mismatch",
+        "A Linux driver's libcuda hides the one that Windows provides to WSL",
+        "Under WSL2 the driver is Windows's, and its library is in /usr/lib/wsl/lib. Packages such as cuda "
+        "and nvidia-driver add a Linux libcuda, which cannot reach the GPU. Remove them, and install only "
+        "cuda-toolkit packages.",
+        "/usr/lib/x86_64-linux-gnu/libcuda.so.1: cuInit fails with error 100",
+        from_text=False,
+    ),
+    "driver-library-damaged": Entry(
+        "driver-mismatch",
+        "The driver's library is damaged",
+        "The libcuda.so.1 that loads first is empty or cut short. An image that was committed from a "
+        "container with a GPU keeps such empty files. Remove the file, or reinstall the driver.",
+        "/usr/lib/x86_64-linux-gnu/libcuda.so.1: cannot be loaded (it is cut short)",
+        from_text=False,
+    ),
+    "driver-unresponsive": Entry(
+        "gpu-fault",
+        "The driver hangs or crashes when it is asked for its GPUs",
+        "Every CUDA program would do the same. Read the kernel's log, and restart the machine. A server with "
+        "many GPUs and no persistence daemon can also take this long to start.",
+        "/usr/lib/x86_64-linux-gnu/libcuda.so.1: did not answer within 8 seconds",
+        from_text=False,
+    ),
 }

@@ -10,3 +10,4 @@ class Entry(NamedTuple):
     headline: str
     explanation: str
     example: str  # a test proves that this text gives this code
+    from_text: bool = True  # if not, only `check` finds it, and the example is a line of its evidence

@@ -96,4 +96,20 @@ CODES = {
         "copies in reach it can pick parts of each.",
         "CUDNN failure 1002: CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
     ),
+    "library-damaged": Entry(
+        "library-missing",
+        "A library file is damaged",
+        "The file is cut short or is no library, mostly after a full disk or an interrupted download. The "
+        "loader stops at it, and tries no other copy. Reinstall the package that brought it.",
+        "nvidia/cublas/lib/libcublas.so.12: it is cut short",
+        from_text=False,
+    ),
+    "import-order-decides": Entry(
+        "library-shadowed",
+        "The framework that starts first decides which cuDNN the other gets",
+        "A process holds one cuDNN of each major. Each of two frameworks works alone, but one refuses the "
+        "older cuDNN that the other loads. Start first the one that needs the newer.",
+        "torch/lib/libcudnn_ops_infer.so.8: version 8.5.0",
+        from_text=False,
+    ),
 }

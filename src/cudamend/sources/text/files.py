@@ -9,27 +9,32 @@ from typing import IO, cast
 import webencodings
 
 from cudamend.model.findings import InputError
+from cudamend.model.stack import Stack
 from cudamend.sources.text.paste import Excerpt
 
 CHUNK = 512 * 1024
 _NOTEBOOK_START = re.compile(
     r'\s*\{\s*"(?:cells|nbformat(?:_minor)?)"\s*:|\s*\{\s*"metadata"\s*:.{0,4000}"(?:cells|nbformat)"', re.DOTALL
 )
+_SNAPSHOT_START = re.compile(r'\s*(?:```\w*\s*)?\{\s*"cudamend_snapshot"')
 # Escape, backspace, bell and NUL occur in real logs; the other control codes do not.
 _NEVER_IN_TEXT = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
+Content = list[Excerpt] | Stack
+"""Text to be read, or the Stack of a snapshot."""
 
-def from_stream(source: str, stream: IO[bytes]) -> list[Excerpt]:
+
+def from_stream(source: str, stream: IO[bytes]) -> Content:
     chunks, _ = webencodings.iter_decode(iter(partial(stream.read, CHUNK), b""), "utf-8")
     return _excerpts(source, cast(Iterator[str], chunks))
 
 
-def from_string(source: str, text: str) -> list[Excerpt]:
+def from_string(source: str, text: str) -> Content:
     text = text.removeprefix("\ufeff")
     return _excerpts(source, (text[start : start + CHUNK] for start in range(0, len(text), CHUNK)))
 
 
-def _excerpts(source: str, chunks: Iterator[str]) -> list[Excerpt]:
+def _excerpts(source: str, chunks: Iterator[str]) -> Content:
     start = ""
     while len(start) <= CHUNK and (chunk := next(chunks, None)) is not None:
         start += chunk
@@ -39,6 +44,10 @@ def _excerpts(source: str, chunks: Iterator[str]) -> list[Excerpt]:
     sample = start.replace("\0", "")[:8192]
     if (whole and not sample.strip()) or len(_NEVER_IN_TEXT.findall(sample)) * 50 > len(sample):
         raise InputError(f"{source} is a binary file, not a log; unpack it, or copy the text out of it")
+    if _SNAPSHOT_START.match(start):
+        from cudamend.sources import snapshot
+
+        return snapshot.from_json(source, chain([start], chunks))
     if source.lower().endswith(".ipynb") or _NOTEBOOK_START.match(start):
         from cudamend.sources.text.notebook import notebook_excerpts
 

@@ -192,4 +192,4 @@ def _wrapped_between_words(rows: list[_Row]) -> bool:
     """A mail program or an editor leaves a ragged edge: most long lines stop just short of the widest."""
     widest = max(row.width for row in rows)
     short = sum(widest - 12 <= row.width < widest - 1 for row in rows)
-    return widest <= 132 and short > sum(row.width == widest for row in rows)
+    return widest <= 132 and short > max(2, sum(row.width == widest for row in rows))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from cudamend.knowledge.systems import DISTRIBUTIONS
 from cudamend.model.findings import Shell
 from cudamend.model.stack import Basis, Fact, OperatingSystem, Platform, Trait
 from cudamend.model.version import Version
@@ -114,9 +115,6 @@ _TRAITS: dict[Trait, _Clue] = {
         ("ipython-input", "cell in", "ipykernel_", "jupyter"),
     ),
 }
-_DISTRIBUTIONS = {"ubuntu": "ubuntu", "mint": "ubuntu", "pop!_os": "ubuntu", "debian": "debian", "fedora": "fedora",
-                  "centos": "rhel", "rhel": "rhel", "red hat": "rhel", "rocky": "rhel", "arch linux": "arch",
-                  "archlinux": "arch", "manjaro": "arch"}  # fmt: skip
 _PYTHON_IN_PATH = (
     r"/lib(?:64)?/python([23])\.(\d\d?)/|\\python(3)(\d\d?)[\\_-]|/library/python/(3)\.(\d\d?)/"
     r"|cpython-(3)(\d\d?)-|\.cp(3)(\d\d?)-"
@@ -165,8 +163,8 @@ def _system(paste: Paste, linux_on_windows: bool) -> Fact[OperatingSystem] | Non
 
 
 def _distribution(paste: Paste) -> Fact[str] | None:
-    match = next(_clues(paste, (rf"\b(?:{'|'.join(_DISTRIBUTIONS)})(?![a-z])", tuple(_DISTRIBUTIONS))), None)
-    return Fact(_DISTRIBUTIONS[match[0]], paste.origin(match.span(), "stated")) if match else None
+    match = next(_clues(paste, (rf"\b(?:{'|'.join(DISTRIBUTIONS)})(?![a-z])", tuple(DISTRIBUTIONS))), None)
+    return Fact(DISTRIBUTIONS[match[0]], paste.origin(match.span(), "stated")) if match else None
 
 
 def _python(paste: Paste) -> Fact[Version] | None:

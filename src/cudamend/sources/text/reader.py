@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cudamend.frameworks import FRAMEWORKS
 from cudamend.knowledge.signatures import Signature
 from cudamend.knowledge.symptoms import KINDS
-from cudamend.model.merge import contradiction, merge
+from cudamend.model.merge import contradiction, join, merge
 from cudamend.model.stack import Build, Origin, Stack, Symptom
 from cudamend.sources.text import libraries, phrases, threads
 from cudamend.sources.text.builds import cudnn_in, read_builds
@@ -38,18 +38,26 @@ class Reading(NamedTuple):
     other_machines: tuple[Origin, ...]
 
 
-def read(files: Iterable[list[Excerpt]]) -> Reading:
-    """Files are joined into one Stack, unless one contradicts those before it."""
+def read(files: Iterable[list[Excerpt] | Stack]) -> Reading:
+    """Files are joined into one Stack, unless one contradicts those before it. The first examined machine counts."""
+    machine = None
     stack = Stack()
     others: list[Origin] = []
-    for excerpts in files:
-        reading = _read_file(Paste(excerpts))
+    for content in files:
+        if isinstance(content, Stack):
+            others += [content.platform.os.origin] if machine and content.platform.os else []
+            machine = machine or content
+            continue
+        reading = _read_file(Paste(content))
         if sign := contradiction(stack, reading.stack):
             others.append(sign)
         else:
             stack = merge(stack, reading.stack)
             others += reading.other_machines
-    return Reading(stack, tuple(others))
+    if machine and (sign := contradiction(machine, stack)):
+        # The log is the question, and facts of another machine would only mislead.
+        return Reading(stack, (*others, Origin("the examined machine", None, f"does not fit: {sign.text}")))
+    return Reading(join(stack, machine) if machine else stack, tuple(others))
 
 
 def _read_file(paste: Paste) -> Reading:

@@ -1,0 +1,32 @@
+"""How cudamend was started, so that a command it suggests starts it the same way."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+
+def invocation() -> str:
+    script = Path(sys.argv[0])
+    if script.name == "__main__.py":
+        python = "python" if shutil.which("python") == sys.executable else shlex.quote(sys.executable)
+        return f"{python} -m cudamend"
+    launcher = _parent_command()
+    for index, word in enumerate(launcher):
+        launched = index and word == "cudamend" and launcher[index - 1] != "--from"
+        if launched and any(Path(earlier).name in ("uv", "uvx", "dev") for earlier in launcher[:2]):
+            start = next(position for position in (1, 0) if position == 0 or Path(launcher[1]).name == "dev")
+            words = launcher[start : index + 1]
+            # uvx hands over to `uv tool uvx`.
+            return shlex.join(["uvx", *words[3:]] if words[1:3] == ["tool", "uvx"] else words)
+    on_path = shutil.which("cudamend")
+    elsewhere = script.stem == "cudamend" and not (on_path and os.path.realpath(on_path) == os.path.realpath(script))
+    return shlex.quote(str(script)) if elsewhere and os.name == "posix" else "cudamend"
+
+
+def _parent_command() -> list[str]:
+    try:
+        return os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")
+    except OSError:
+        return []

@@ -1,0 +1,122 @@
+"""A framework's start-up, played through on paper: what a framework module is given, and what it reports."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from cudamend.knowledge import libraries
+from cudamend.loaders import Load, Process
+from cudamend.model.stack import Fact, Origin, Requirement, T
+from cudamend.model.version import Version
+
+Need = Literal["import", "gpu", "some-programs"]
+"""What is lost without a library: the import, the GPU, or only some kinds of work."""
+
+_CUDNN_PARTS = {
+    8: ("ops_infer", "cnn_infer", "ops_train", "cnn_train", "adv_infer", "adv_train"),
+    9: ("graph", "ops", "cnn", "adv", "engines_precompiled", "engines_runtime_compiled", "heuristic"),
+}
+
+
+class Step(NamedTuple):
+    load: Load
+    need: Need
+
+
+def text_of(path: Path) -> str:
+    """Empty for a file that is absent or unreadable."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def fact(value: T, path: Path, text: object) -> Fact[T]:
+    return Fact(value, Origin(str(path), None, str(text)))
+
+
+@dataclass
+class Trial:
+    folder: Path  # the framework's own package folder
+    process: Process
+    search_path: list[Path]  # the interpreter's sys.path
+    prefix: Path
+    environ: Mapping[str, str]
+    root: Path
+    declared: Callable[[str], list[str]]  # a distribution's Requires-Dist lines
+    start: Callable[[str, Process], None]  # import another framework into this process, if it is installed
+    steps: list[Step] = field(default_factory=list)
+    tools: dict[str, Path | None] = field(default_factory=dict)
+    requirements: list[Requirement] = field(default_factory=list)
+
+    def open(
+        self, name: str | Path, need: Need, caller: str | Path | None = None, every_symbol: bool = False
+    ) -> str | None:
+        """Load a library that the framework needs, and return its path if all went well."""
+        loads = self.process.open(str(name), str(caller) if caller else None, every_symbol)
+        return self.record(loads, need)
+
+    def record(self, loads: list[Load], need: Need) -> str | None:
+        self.steps += [Step(load, need) for load in loads]
+        return None if any(load.problem for load in loads) else loads[0].path
+
+    def preload(self, path: Path) -> bool:
+        """Load a file by its path, as frameworks do with NVIDIA's wheels. A failure is passed over, as they do."""
+        loads = self.process.open(str(path))
+        if any(load.problem for load in loads):
+            return False
+        self.record([loads[0]._replace(name=path.name, how="preloaded by the framework"), *loads[1:]], "gpu")
+        return True
+
+    def in_packages(self, *patterns: str) -> Path | None:
+        """The first file on sys.path that matches."""
+        return next(
+            (found for folder in self.search_path for pattern in patterns for found in sorted(folder.glob(pattern))),
+            None,
+        )
+
+    def open_cudnn_parts(self, need: Need, training: bool = True) -> None:
+        """From cuDNN 8, what a framework loads is a front, which searches for each part on its first use."""
+        fronts = [
+            load
+            for load, _ in self.steps
+            if load.path and not load.problem and libraries.is_cudnn_front(os.path.basename(load.name))
+        ]
+        for front in fronts[:1]:
+            major = libraries.cudnn_major(os.path.basename(front.name)) or 0
+            graph = None  # cuDNN 9's engines are opened by this part
+            for part in _CUDNN_PARTS.get(min(major, 9), ()):
+                if training or not re.search("train|adv", part):
+                    caller = graph if part.startswith(("engines", "heuristic")) else front.path
+                    found = self.open(
+                        f"libcudnn_{part}.so.{major}", "some-programs" if part.startswith("adv") else need, caller
+                    )
+                    graph = found if part == "graph" else graph
+
+    def cuda_asked_for(self) -> Fact[Version] | None:
+        """The CUDA major that the names of the libraries so far belong to."""
+        for load, _ in self.steps:
+            toolkits = libraries.toolkits_with(load.name)
+            if toolkits and toolkits[0].major == toolkits[-1].major:
+                cuda = toolkits[0] if len(toolkits) == 1 else Version(str(toolkits[0].major))
+                return fact(cuda, Path(load.needed_by or self.folder), f"asks for {load.name}")
+        return None
+
+    def find_xla_tools(self, preferred: Iterable[Path], roots: Iterable[Path]) -> None:
+        """XLA takes ptxas from its preferred folder, then PATH, then its other roots; libdevice from any root."""
+        flags = self.environ.get("XLA_FLAGS", "").split()
+        chosen = [
+            Path(flag.partition("=")[2]) for flag in flags if flag.startswith("--xla_gpu_cuda_data_dir=")
+        ] or list(preferred)
+        others = [*roots, self.root / "usr/local/cuda", self.root / "opt/cuda", self.prefix]
+        on_path = [Path(folder) for folder in self.environ.get("PATH", "").split(os.pathsep) if folder]
+        programs = [
+            folder / "ptxas"
+            for folder in (*(root / "bin" for root in chosen), *on_path, *(root / "bin" for root in others))
+        ]
+        bitcode = [root / "nvvm/libdevice/libdevice.10.bc" for root in (*chosen, *others)]
+        self.tools["ptxas"] = next((path for path in programs if os.access(path, os.X_OK)), None)
+        self.tools["libdevice"] = next((path for path in bitcode if os.access(path, os.R_OK)), None)

@@ -1,0 +1,33 @@
+"""Models of the systems' dynamic loaders: which file a name leads to, found by reading binaries, never running them."""
+
+from typing import NamedTuple, Protocol
+
+from cudamend.model.stack import Problem
+
+
+class Load(NamedTuple):
+    """One library that the loader looks for. With a "version" or "symbol" problem, `path` is the file that lacks it."""
+
+    name: str
+    path: str | None
+    how: str | None
+    needed_by: str | None
+    problem: Problem | None = None
+    detail: str | None = None
+
+
+class Process(Protocol):
+    """A process that exists on paper only. Each system has its own."""
+
+    def open(self, name: str, caller: str | None = None, every_symbol: bool = False) -> list[Load]:
+        """Open a library as the file `caller` would, and return it with all that it newly brings in.
+
+        If any of them has a problem, none stays loaded. NVIDIA's symbols are always checked; `every_symbol` checks
+        the C++ symbols of the library itself too.
+        """
+
+    def defining(self, *symbols: str) -> str | None:
+        """The first loaded file that defines one of these."""
+
+    def searched(self) -> list[str]:
+        """The folders in which any library is looked for."""

@@ -1,0 +1,89 @@
+"""What NVIDIA's binaries say about themselves: the GPUs that they hold code for, and cuDNN's version."""
+
+import re
+import struct
+from collections import Counter
+
+from cudamend.knowledge.cuda import cudnn_from_number
+from cudamend.loaders.elf import Damaged, Elf, Foreign
+from cudamend.model.version import Version
+
+_FATBIN_MAGIC = 0xBA55ED50
+_PTX = 1
+_BUNDLES_READ = 120
+_PIECE = 1 << 20
+_AARCH64 = 183
+
+
+def architectures(path: str) -> tuple[str, ...]:
+    """The targets that most of its kernels have. A few kernels are built for one GPU alone, and do not count."""
+    try:
+        elf = Elf(path)
+        section = elf.section(".nv_fatbin")
+        bundles: Counter[tuple[str, ...]] = Counter()
+        offset, end = (section.offset, section.offset + section.size) if section else (0, 0)
+        while offset + 16 <= end and bundles.total() < _BUNDLES_READ:
+            magic, header_size, size = struct.unpack("<I2xHQ", elf.read(offset, 16))
+            if magic != _FATBIN_MAGIC or not header_size:
+                break
+            bundles[_targets(elf, offset + header_size, offset + header_size + size)] += 1
+            offset += (header_size + size + 7) // 8 * 8
+    except (OSError, Damaged, Foreign):
+        return ()
+    return bundles.most_common(1)[0][0] if bundles else ()
+
+
+def _targets(elf: Elf, offset: int, end: int) -> tuple[str, ...]:
+    found = set()
+    while offset < end:
+        kind, header_size, size, capability = struct.unpack("<H2xIQ12xI", elf.read(offset, 32))
+        if not header_size or not 20 <= capability < 1000:
+            break
+        found.add((capability, kind == _PTX))
+        offset += header_size + size
+    return tuple(f"{'compute' if ptx else 'sm'}_{capability}" for capability, ptx in sorted(found))
+
+
+def library_names(path: str, stem: str) -> list[str]:
+    """The names that a binary passes to dlopen, which its constant data holds."""
+    try:
+        elf = Elf(path)
+        start, size = elf.section(".rodata") or (0, 0)
+        pieces = (
+            elf.read(offset, min(_PIECE + 64, start + size - offset)) for offset in range(start, start + size, _PIECE)
+        )
+        return sorted(
+            {name.decode() for piece in pieces for name in re.findall(rf"{stem}\.so\.\d+(?=\0)".encode(), piece)}
+        )
+    except (OSError, Damaged, Foreign):
+        return []
+
+
+def cudnn_version(path: str, major: int) -> Version | None:
+    """The constant that cudnnGetVersion returns. The front file of cuDNN 8 and 9 only passes the call on."""
+    try:
+        elf = Elf(path)
+        code = elf.code_of("cudnnGetVersion")
+    except (OSError, Damaged, Foreign):
+        return None
+    constants = _aarch64_constants(code) if elf.machine == _AARCH64 else _x86_constants(code)
+    versions = {cudnn_from_number(constant) for constant in constants if 1000 <= constant < 1_000_000}
+    fitting = [version for version in versions if version.major == major]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _x86_constants(code: bytes) -> list[int]:
+    """mov eax, imm32"""
+    return [int.from_bytes(match[1], "little") for match in re.finditer(rb"(?=\xb8(....))", code, re.DOTALL)]
+
+
+def _aarch64_constants(code: bytes) -> list[int]:
+    """movz into register 0, and a movk that adds the upper half."""
+    constants = []
+    for (word,) in struct.iter_unpack("<I", code[: len(code) // 4 * 4]):
+        value = word >> 5 & 0xFFFF
+        if word & 0x7FE0001F == 0x52800000:
+            constants.append(value)
+        elif word & 0x7FE0001F == 0x72A00000 and constants:
+            constants[-1] |= value << 16
+    return constants

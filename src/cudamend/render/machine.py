@@ -1,0 +1,64 @@
+"""What an examined machine adds to the screen: the Python, the three CUDA versions, and the tree of libraries."""
+
+import os
+from collections.abc import Iterator
+
+from cudamend import frameworks
+from cudamend.model.stack import Library, Stack
+
+
+def examined(stack: Stack) -> str:
+    python = stack.platform.python
+    path = stack.inspection.python if stack.inspection else None
+    return f"Examined {path}" + (f" (Python {python.value})" if python else "") if path else "No Python was examined"
+
+
+def cuda_versions(stack: Stack) -> list[str]:
+    """Three things are called "the CUDA version". Only the framework's has to be met."""
+    rows = [
+        (f"{build.cuda.value}", f"{framework.title} was built for, and loads")
+        for framework, build in frameworks.builds(stack)
+        if build.cuda
+    ]
+    if stack.driver.cuda_ceiling:
+        rows.append(
+            (str(stack.driver.cuda_ceiling.value), "the newest that the driver supports; nvidia-smi shows this one")
+        )
+    nvcc = next((tool for tool in (stack.inspection.tools if stack.inspection else ()) if tool.name == "nvcc"), None)
+    rows.append((str(nvcc.version or "?") if nvcc else "none", "nvcc, which matters only for compiling extensions"))
+    return [f"CUDA {version:<5} {meaning}" for version, meaning in rows] if len(rows) > 1 else []
+
+
+def library_tree(stack: Stack) -> Iterator[str]:
+    loads = stack.predicted()
+    for owner in dict.fromkeys(library.wanted_by for library in loads):
+        own = [library for library in loads if library.wanted_by == owner]
+        yield from ("", f"{owner}:")
+        shown: set[Library] = set()
+        paths = {_path(library) for library in own}
+        for library in sorted(own, key=lambda library: library.needed_by in paths):
+            yield from _branch(stack, library, own, shown, 1)
+    for tool in stack.inspection.tools if stack.inspection else ():
+        yield f"{tool.name}{f' for {tool.wanted_by}' if tool.wanted_by else ''}: {tool.path or 'not found'}" + (
+            f" (CUDA {tool.version})" if tool.version else ""
+        )
+
+
+def _path(library: Library) -> str | None:
+    return library.origin.source if library.folder else ""
+
+
+def _branch(stack: Stack, library: Library, own: list[Library], shown: set[Library], depth: int) -> Iterator[str]:
+    if library in shown:
+        return
+    shown.add(library)
+    indent = "  " * min(depth, 12)
+    yield f"{indent}{library.file} => " + (
+        f"{library.origin.source} ({library.origin.text})" if library.folder else "NOT FOUND"
+    )
+    for copy in stack.libraries:
+        if copy.state == "on-disk" and copy.file == library.file and copy.folder != library.folder:
+            yield f"{indent}    also {os.path.join(copy.folder or '', copy.file)} ({copy.origin.text})"
+    for child in own:
+        if child.needed_by == _path(library):
+            yield from _branch(stack, child, own, shown, depth + 1)

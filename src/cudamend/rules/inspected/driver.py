@@ -1,0 +1,157 @@
+"""Why the driver shows no GPU, from what it answered and from what the machine has."""
+
+import os
+from collections.abc import Iterator
+
+from cudamend.model.diagnosis import FATAL, Diagnosis
+from cudamend.model.findings import Confidence
+from cudamend.model.stack import DriverProbe, Library, Origin, Stack
+
+_STUB, _NO_DEVICE, _PARTS_DIFFER, _COMPAT_REFUSED = 34, 100, 803, 804
+_NVML_NO_PERMISSION, _NVML_NO_DRIVER, _NVML_GPU_LOST, _NVML_PARTS_DIFFER, _NVML_UNKNOWN = 4, 9, 15, 18, 999
+_CUDA_ERRORS = {
+    35: "driver-older-than-cuda",
+    46: "gpu-access-denied",
+    214: "gpu-memory-errors",
+    304: "gpu-access-denied",
+    802: "fabric-manager-down",
+    999: "driver-stuck",
+}
+_WSL_FOLDER = "/usr/lib/wsl/"
+
+
+def driver_state(stack: Stack) -> Iterator[Diagnosis]:
+    probe = stack.driver.probe
+    if probe and (found := _wrong_library(stack, probe) or _no_gpu(stack, probe) or _refusal(stack, probe)):
+        yield found
+
+
+def _found(
+    probe: DriverProbe,
+    code: str,
+    summary: str = "",
+    *support: Origin | None,
+    confidence: Confidence = "certain",
+    folder: str | None = None,
+) -> Diagnosis:
+    return Diagnosis(code, confidence, (probe.origin, *filter(None, support)), summary, folder=folder, impact=FATAL)
+
+
+def _is_stub(probe: DriverProbe) -> bool:
+    return probe.cuda_error == _STUB or (probe.cuda_error != 0 and "/stubs/" in (probe.path or ""))
+
+
+def _real_copy(stack: Stack, probe: DriverProbe) -> Library | None:
+    """Another libcuda.so.1 than the one that loads, which is neither a stub nor a compatibility copy."""
+    copies = (library for library in stack.libraries if library.state == "on-disk" and library.file == "libcuda.so.1")
+    usable = [
+        copy
+        for copy in copies
+        if copy.folder and os.path.basename(copy.folder) not in ("stubs", "compat") and copy.origin.source != probe.path
+    ]
+    return min(usable, key=lambda copy: _WSL_FOLDER not in copy.origin.source, default=None)
+
+
+def _wrong_library(stack: Stack, probe: DriverProbe) -> Diagnosis | None:
+    real = _real_copy(stack, probe)
+    if probe.path is None:
+        return (
+            _found(probe, "driver-library-outside-search-path", "", real.origin, folder=real.folder) if real else None
+        )
+    if (
+        stack.trait("wsl")
+        and probe.cuda_error != 0
+        and _WSL_FOLDER not in probe.path
+        and real
+        and _WSL_FOLDER in real.origin.source
+    ):
+        return _found(probe, "linux-driver-in-wsl", "", real.origin, folder=real.folder)
+    # In a container without the host's library, a stub is only a sign that the GPU was not passed in.
+    if _is_stub(probe) and (real or probe.nvml_error == 0 or (probe.module_loaded and not stack.trait("container"))):
+        return _found(probe, "stub-library-loaded", "", real.origin if real else None)
+    if probe.breakdown and probe.breakdown.startswith("cannot be loaded"):
+        return _found(probe, "driver-library-damaged", "", real.origin if real else None)
+    if probe.breakdown:
+        return _found(
+            probe, "driver-unresponsive", f"Asked for its GPUs, the driver {probe.breakdown}", confidence="likely"
+        )
+    if probe.cuda_error in (_PARTS_DIFFER, _COMPAT_REFUSED) and "compat" in probe.path:
+        return _found(probe, "compat-library-loaded")
+    if probe.cuda_error in (_PARTS_DIFFER, _COMPAT_REFUSED):
+        return _found(
+            probe,
+            "driver-parts-differ",
+            "",
+            *(part.origin for part in (stack.driver.kernel_module, stack.driver.library) if part),
+        )
+    if probe.nvml_error == _NVML_PARTS_DIFFER:
+        return Diagnosis(
+            "driver-parts-differ",
+            "certain",
+            (Origin("libnvidia-ml.so.1", None, "Driver/library version mismatch"),),
+            impact=FATAL,
+        )
+    return None
+
+
+def _no_gpu(stack: Stack, probe: DriverProbe) -> Diagnosis | None:
+    """There is no driver library, or it shows no GPU."""
+    if not (
+        probe.path is None
+        or _is_stub(probe)
+        or probe.cuda_error == _NO_DEVICE
+        or (probe.cuda_error == 0 and not stack.gpus)
+    ):
+        return None
+    mask, listed = stack.setting("CUDA_VISIBLE_DEVICES"), probe.nvml_error == 0 and bool(stack.gpus)
+    hardware = stack.gpus[0].origin if stack.gpus else None
+    if (runtime := stack.trait("colab", "kaggle")) and not listed:
+        return _found(probe, "runtime-without-gpu", "", runtime.origin)
+    if (
+        (slurm := stack.trait("slurm"))
+        and (not listed or mask is None or mask.value == "NoDevFiles")
+        and probe.nvml_error != _NVML_NO_DRIVER
+    ):
+        return _found(probe, "job-without-gpu", "", slurm.origin, confidence="likely")
+    if (
+        mask
+        and probe.cuda_error == _NO_DEVICE
+        and (listed or (probe.nvml_error is None and not mask.value.startswith("0")))
+    ):
+        return _found(
+            probe, "gpu-masked", f"CUDA_VISIBLE_DEVICES is '{mask.value}', which hides every GPU", mask.origin, hardware
+        )
+    container = stack.trait("container", "singularity", "kubernetes")
+    if container and probe.nvml_error == _NVML_UNKNOWN:
+        return _found(probe, "container-lost-gpu", "", container.origin, confidence="likely")
+    if container and (hardware or probe.module_loaded or probe.nvml_error == 0 or stack.trait("wsl")):
+        variable = stack.setting("NVIDIA_DRIVER_CAPABILITIES") if listed else stack.setting("NVIDIA_VISIBLE_DEVICES")
+        return _found(
+            probe, "container-without-gpu", "", container.origin, variable.origin if variable else None, hardware
+        )
+    if probe.nvml_error == _NVML_NO_PERMISSION:
+        return _found(probe, "gpu-access-denied", "", hardware)
+    if wsl := stack.trait("wsl"):
+        return _found(
+            probe, "driver-not-installed", "Windows passes no NVIDIA driver into WSL", wsl.origin, confidence="likely"
+        )
+    if probe.path is None and (hardware or probe.module_loaded):
+        return _found(probe, "driver-not-installed", "", hardware)
+    if hardware is None and not probe.module_loaded:
+        return _found(probe, "no-nvidia-gpu")
+    code = "gpu-failed-to-start" if probe.module_loaded or listed else "kernel-module-not-loaded"
+    return _found(probe, code, "", hardware, confidence="likely")
+
+
+def _refusal(stack: Stack, probe: DriverProbe) -> Diagnosis | None:
+    if probe.nvml_error == _NVML_GPU_LOST:
+        return _found(probe, "gpu-stopped-responding")
+    if not probe.cuda_error:
+        return None
+    if probe.nvml_error == _NVML_NO_DRIVER:
+        return _found(probe, "kernel-module-not-loaded", confidence="likely")
+    if probe.cuda_error in _CUDA_ERRORS:
+        return _found(probe, _CUDA_ERRORS[probe.cuda_error], confidence="likely")
+    return _found(
+        probe, "driver-stuck", f"The driver refuses to start, with error {probe.cuda_error}", confidence="possible"
+    )

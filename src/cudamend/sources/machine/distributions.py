@@ -1,0 +1,86 @@
+"""The installed distributions, from their metadata folders: what each declares, and whose files are really in place."""
+
+import csv
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from cudamend.frameworks.trial import text_of
+from cudamend.model.stack import Origin, Package
+from cudamend.model.version import Version
+
+_FOLDER = re.compile(r"(\w[\w.]*?)-(\d[^-]*?)(?:-py[\d.]+)?\.(?:dist|egg)-info")
+_KEY_FILE = re.compile(r"[^/]+/__init__\.py|.*\.so(?:\.[\d.]+)?")
+_KEY_FILES_READ = 400
+
+
+class Distribution:
+    def __init__(self, folder: Path, name: str, version: str) -> None:
+        self.folder, self.name, self.full_version = folder, re.sub(r"[-_.]+", "-", name).lower(), version
+        self.version = Version(version)
+
+    @cached_property
+    def declared(self) -> list[str]:
+        headers = text_of(self.folder / "METADATA").partition("\n\n")[0]
+        return re.findall(r"^Requires-Dist: (.*)", headers, re.MULTILINE)
+
+    @cached_property
+    def key_files(self) -> dict[Path, int]:
+        """Its native libraries and top-level modules, with the size that each had when it was installed."""
+        lines = (
+            line
+            for line in text_of(self.folder / "RECORD").splitlines()
+            if ".so" in line or ("__init__.py" in line and line.count("/") < 3)
+        )
+        rows = (row for row in csv.reader(lines) if len(row) == 3 and row[2].isdigit() and _KEY_FILE.fullmatch(row[0]))
+        return {self.folder.parent / row[0]: int(row[2]) for _, row in zip(range(_KEY_FILES_READ), rows, strict=False)}
+
+    @cached_property
+    def _sizes_now(self) -> dict[Path, int | None]:
+        return {path: os.path.getsize(path) if os.path.exists(path) else None for path in self.key_files}
+
+    @property
+    def changed(self) -> set[Path]:
+        return {path for path, size in self._sizes_now.items() if size not in (None, self.key_files[path])}
+
+    @property
+    def lost(self) -> list[Path]:
+        return [path for path, size in self._sizes_now.items() if size is None]
+
+    def package(self, neighbours: Iterable["Distribution"] | None = None) -> Package:
+        """With `neighbours`, also whether its files are gone, or are those of one of them."""
+        origin = Origin(str(self.folder), None, f"{self.name} {self.full_version}")
+        variant = self.full_version.partition("+")[2]
+        if neighbours is None:
+            return Package(self.name, origin, self.version, variant)
+        winner = next(
+            (
+                other
+                for other in neighbours
+                if other is not self and self.changed & (other.key_files.keys() - other.changed)
+            ),
+            None,
+        )
+        lost = str(self.lost[0].relative_to(self.folder.parent)) if self.lost else None
+        return Package(self.name, origin, self.version, variant, winner.name if winner else None, lost)
+
+
+def list_distributions(search_path: Iterable[Path], gaps: list[str]) -> list[Distribution]:
+    """In the interpreter's order. A name that an earlier folder has too is hidden, and left out."""
+    found: list[Distribution] = []
+    for folder in search_path:
+        try:
+            entries = sorted(os.listdir(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            gaps.append(f"{folder} is on Python's path, but cannot be read ({error.strerror})")
+            continue
+        earlier = {distribution.name for distribution in found}
+        here = (
+            Distribution(folder / match[0], match[1], match[2]) for match in map(_FOLDER.fullmatch, entries) if match
+        )
+        found += [distribution for distribution in here if distribution.name not in earlier]
+    return found

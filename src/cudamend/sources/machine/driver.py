@@ -1,0 +1,146 @@
+"""The GPUs and the driver: from the kernel's files, and from the driver's own libraries in child processes."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from msgspec import Struct
+
+from cudamend import target
+from cudamend.frameworks.trial import text_of
+from cudamend.knowledge import cuda
+from cudamend.loaders import Load
+from cudamend.model.stack import Driver, DriverProbe, Fact, Gpu, Origin
+from cudamend.model.version import Version
+from cudamend.sources.machine.child import NoAnswer, answer_of
+
+_SECONDS = 8
+_NVIDIA, _DISPLAY = "0x10de", "0x03"
+_DRIVER_NUMBER = r"\d{3}\.\d+(?:\.\d+)?"
+
+
+class _Device(Struct):
+    name: str | None = None
+    capability: tuple[int, int] | None = None
+    uuid: str = ""
+    memory_mib: int | None = None
+    used_mib: int | None = None
+    holders: tuple[str, ...] = ()
+
+
+class _Answer(Struct):
+    error: int | None = None
+    failure: str | None = None
+    version: str | None = None
+    cuda: int = 0
+    gpus: list[_Device] = []
+
+
+def read_driver(
+    libcuda: Load, nvml: Load, root: Path, environ: Mapping[str, str]
+) -> tuple[Driver, tuple[Gpu, ...], list[str]]:
+    """The driver, the GPUs, and what could not be learned."""
+    with ThreadPoolExecutor(2) as pool:
+        from_cuda, from_nvml = pool.map(_ask, ("cuda", "nvml"), (libcuda, nvml), (environ, environ))
+    module_file = root / "proc/driver/nvidia/version"
+    module = re.search(_DRIVER_NUMBER, text_of(module_file))
+    path = os.path.normpath(libcuda.path) if libcuda.path else None
+    library = re.search(rf"\.so\.({_DRIVER_NUMBER})$", os.path.realpath(path)) if path else None
+    cards = _pci_gpus(root)
+    probe = DriverProbe(
+        Origin(path or "libcuda.so.1", None, _outcome(from_cuda) if path else "not found"),
+        path,
+        from_cuda.error,
+        from_nvml.error,
+        from_cuda.failure,
+        module_loaded=bool(module) or os.path.exists(root / "sys/module/nvidia"),
+        pci_gpus=len(cards),
+    )
+    kernel_module = (
+        Fact(Version(module[0]), Origin("/proc/driver/nvidia/version", None, f"kernel module {module[0]}"))
+        if module
+        else None
+    )
+    reported = re.match(_DRIVER_NUMBER, from_nvml.version or "")
+    # A forward-compatibility library raises the ceiling, and only CUDA itself knows of it.
+    ceiling = (
+        cuda.cuda_from_number(number)
+        if (number := (from_cuda.cuda if from_cuda.error in (0, 100) else 0) or from_nvml.cuda)
+        else None
+    )
+    driver = Driver(
+        version=Fact(Version(reported[0]), Origin("driver", None, f"version {reported[0]}"))
+        if reported
+        else kernel_module,
+        cuda_ceiling=Fact(ceiling, Origin("driver", None, f"supports CUDA up to {ceiling}")) if ceiling else None,
+        kernel_module=kernel_module,
+        library=Fact(Version(library[1]), Origin(path, None, f"library {library[1]}")) if library and path else None,
+        probe=probe,
+    )
+    gaps = (
+        [f"The driver's management library {from_nvml.failure}, so the GPU's memory is unknown"]
+        if from_nvml.failure
+        else []
+    )
+    return driver, _gpus(from_cuda, from_nvml) or cards, gaps
+
+
+def _ask(what: str, library: Load, environ: Mapping[str, str]) -> _Answer:
+    if library.path is None:
+        return _Answer()
+    if library.problem:
+        return _Answer(failure=f"cannot be loaded ({library.detail})")
+    script = Path(target.__file__).with_name("driver.py")
+    try:
+        answer = answer_of([sys.executable, "-B", str(script), what, library.path], _SECONDS, environ, _Answer)
+    except NoAnswer as reason:
+        return _Answer(failure=str(reason))
+    return _Answer(failure=f"cannot be loaded ({answer.failure})") if answer.failure else answer
+
+
+def _outcome(answer: _Answer) -> str:
+    return answer.failure or (
+        f"cuInit fails with error {answer.error}" if answer.error else f"finds {len(answer.gpus)} GPU(s)"
+    )
+
+
+def _gpus(from_cuda: _Answer, from_nvml: _Answer) -> tuple[Gpu, ...]:
+    """Those that CUDA shows; if it shows none, those that the driver has."""
+    details = {device.uuid: device for device in from_nvml.gpus}
+    gpus = []
+    for device in from_cuda.gpus or from_nvml.gpus:
+        memory = details.get(device.uuid, device)
+        capability = (
+            Version("{}.{}".format(*device.capability)) if device.capability and device.capability[0] > 0 else None
+        )
+        text = f"{device.name}, compute capability {capability}" + (
+            f", {memory.used_mib} of {memory.memory_mib} MiB in use" if memory.memory_mib else ""
+        )
+        gpus.append(
+            Gpu(
+                Origin("driver", None, text),
+                device.name,
+                capability,
+                memory.memory_mib,
+                memory.used_mib,
+                memory.holders,
+            )
+        )
+    return tuple(gpus)
+
+
+def _pci_gpus(root: Path) -> tuple[Gpu, ...]:
+    cards = []
+    for device in sorted(root.glob("sys/bus/pci/devices/*")):
+        if text_of(device / "vendor").strip() == _NVIDIA and text_of(device / "class").startswith(_DISPLAY):
+            name = f"NVIDIA device 10de:{text_of(device / 'device').strip().removeprefix('0x')}"
+            bound = (
+                f"driver in use: {Path(os.path.realpath(device / 'driver')).name}"
+                if os.path.lexists(device / "driver")
+                else "no driver in use"
+            )
+            cards.append(Gpu(Origin("PCI bus", None, f"{name}, {bound}"), name))
+    return tuple(cards)

@@ -1,0 +1,298 @@
+"""One Python environment: its packages, and each framework's start-up played through on paper."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from cudamend.frameworks import FRAMEWORKS, Framework
+from cudamend.frameworks.trial import Step, Trial, fact
+from cudamend.knowledge import companions, libraries
+from cudamend.loaders import Process
+from cudamend.loaders.linux import LinuxProcess, LinuxSystem
+from cudamend.model.merge import merge
+from cudamend.model.stack import Fact, Inspection, Library, Origin, Package, Requirement, Stack, Tool
+from cudamend.model.version import Version
+from cudamend.sources.machine.child import NoAnswer, output_of
+from cudamend.sources.machine.distributions import Distribution, list_distributions
+from cudamend.sources.machine.files import Provenance, copies_on_disk
+from cudamend.sources.machine.interpreter import Interpreter
+
+MODULES = (*FRAMEWORKS, *(add_on for framework in FRAMEWORKS.values() for add_on in framework.add_ons))
+_ADD_ON_FILES_READ = 2
+_TOOL_SECONDS = 2
+
+
+class Environment:
+    def __init__(self, interpreter: Interpreter, system: LinuxSystem, root: Path) -> None:
+        self._interpreter, self._system, self._root = interpreter, system, root
+        self._search_path = [Path(entry) for entry in dict.fromkeys(interpreter.path)]
+        self._gaps: list[str] = []
+        self._distributions = list_distributions(self._search_path, self._gaps)
+        self._search_path = [folder for folder in self._search_path if os.access(folder, os.R_OK | os.X_OK)]
+        self._provenance = Provenance(self._distributions, root)
+        self._tool_versions: dict[Path, Version | None] = {}
+
+    def read(self) -> Stack:
+        stack = Stack(packages=tuple(self._packages()), inspection=Inspection())
+        for framework in FRAMEWORKS.values():
+            try:
+                stack = merge(stack, self._framework(framework))
+            except OSError as error:
+                self._gaps.append(f"{framework.title} could not be examined: {error}")
+        stack = merge(stack, self._disk())
+        self._gaps += [
+            f"{path} cannot be opened: it is a loop of links, or not readable"
+            for path in sorted(self._system.unreadable)[:5]
+        ]
+        nvcc = shutil.which("nvcc", path=self._interpreter.environ.get("PATH"))
+        tools = (self._tool("nvcc", Path(nvcc), None),) if nvcc else ()
+        return merge(stack, Stack(inspection=Inspection(tools=tools, gaps=tuple(dict.fromkeys(self._gaps)))))
+
+    def _family(self, framework: Framework) -> list[Distribution]:
+        return [found for found in self._distributions if framework.is_provided_by(found.name)]
+
+    def _packages(self) -> Iterator[Package]:
+        """Only the frameworks' and NVIDIA's files are checked against their records."""
+        checked = [found for framework in FRAMEWORKS.values() for found in self._family(framework)]
+        checked += [found for found in self._distributions if found.name.startswith(companions.WHEELS_SHARING_A_FOLDER)]
+        for distribution in self._distributions:
+            yield distribution.package(checked if distribution in checked else None)
+
+    def _folder(self, module: str) -> Path | None:
+        folder = self._interpreter.modules.get(module)
+        # Any folder of that name counts as a namespace package, such as a checkout of tensorflow/models.
+        return Path(folder) if folder and os.path.exists(f"{folder}/__init__.py") else None
+
+    def _provider(self, framework: Framework, folder: Path) -> Distribution | None:
+        """The distribution whose files are the ones in the framework's folder."""
+        beside = [found for found in self._family(framework) if found.folder.parent == folder.parent] or self._family(
+            framework
+        )
+        return min(
+            beside, key=lambda found: (len(found.changed), found.name != "jaxlib", not found.key_files), default=None
+        )
+
+    def _new_process(self) -> Process:
+        process = LinuxProcess(self._system)
+        # Whatever a .pth file or sitecustomize loaded is there before any framework.
+        for path in self._interpreter.mapped:
+            if libraries.parse(Path(path).name):
+                process.open(path)
+        return process
+
+    def _trial(self, folder: Path, process: Process) -> Trial:
+        def declared(name: str) -> list[str]:
+            return next((found.declared for found in self._distributions if found.name == name), [])
+
+        def start(name: str, process: Process) -> None:
+            if other := self._folder(name):
+                FRAMEWORKS[name].inspect(self._trial(other, process), None)
+
+        return Trial(
+            folder,
+            process,
+            self._search_path,
+            Path(self._interpreter.prefix),
+            self._interpreter.environ,
+            self._root,
+            declared,
+            start,
+        )
+
+    def _framework(self, framework: Framework) -> Stack:
+        folder = self._folder(framework.name)
+        if folder is None:
+            return Stack()
+        provider = self._provider(framework, folder)
+        trial = self._trial(folder, self._new_process())
+        build = framework.inspect(trial, provider.version if provider else None)
+        if not build.cuda and not build.cpu_only:
+            self._gaps.append(
+                f"{framework.title}'s files do not say which CUDA it needs, so its libraries were not checked"
+            )
+        loads = list(self._libraries(trial.steps, framework.name))
+        imports = not any(library.fatal for library in loads)
+        for add_on in framework.add_ons if imports else ():
+            loads += self._libraries(self._add_on_steps(add_on, trial), add_on)
+        version = (
+            fact(provider.version, provider.folder, f"{provider.name} {provider.full_version}") if provider else None
+        )
+        return Stack(
+            builds=(structs.replace(build, version=version),),
+            running=(fact(framework.name, folder, f"{framework.title} is installed here"),),
+            libraries=tuple(loads),
+            inspection=Inspection(
+                tools=tuple(self._tool(name, path, framework.name) for name, path in trial.tools.items()),
+                requirements=(*trial.requirements, *self._declared_requirements(framework, provider)),
+            ),
+        )
+
+    def _add_on_steps(self, module: str, trial: Trial) -> list[Step]:
+        distribution = next(
+            (found for found in self._distributions if found.name.startswith(companions.distribution_of(module))), None
+        )
+        if distribution is None or self._folder(module) is None:
+            return []
+        # Its other files are for optional back ends, such as one for each FFmpeg.
+        main = [
+            path for path in distribution.key_files if companions.is_main_extension(module, path.name) and path.exists()
+        ]
+        trial.steps = []
+        for path in main[:_ADD_ON_FILES_READ]:
+            trial.open(path, "import", every_symbol=True)
+        return [step for step in trial.steps if step.load.problem or step.load.needed_by is None]
+
+    def _declared_requirements(self, framework: Framework, provider: Distribution | None) -> Iterator[Requirement]:
+        """What the framework asks of its touchy dependencies, and what its companions ask of it."""
+        from packaging.requirements import InvalidRequirement
+        from packaging.requirements import Requirement as Declaration
+
+        python = self._interpreter.version
+        markers = {"python_version": ".".join(python.split(".")[:2]), "python_full_version": python, "extra": ""}
+        companion_names = {
+            *map(companions.distribution_of, framework.add_ons),
+            *companions.PURE_COMPANIONS.get(framework.name, ()),
+        }
+        for distribution in self._distributions:
+            wanted = (
+                companions.TOUCHY_DEPENDENCIES
+                if distribution is provider
+                else framework.distributions
+                if distribution.name in companion_names
+                else ()
+            )
+            for line in distribution.declared if wanted else ():
+                if not line.lower().replace("_", "-").startswith(wanted):
+                    continue
+                try:
+                    declaration = Declaration(line)
+                except InvalidRequirement:
+                    continue
+                name = declaration.name.lower().replace("_", "-")
+                if (
+                    name in wanted
+                    and declaration.specifier
+                    and (declaration.marker is None or declaration.marker.evaluate(markers))
+                ):
+                    origin = Origin(str(distribution.folder), None, f"requires {name}{declaration.specifier}")
+                    yield Requirement(
+                        framework.name if distribution is provider else distribution.name,
+                        name,
+                        str(declaration.specifier),
+                        origin,
+                    )
+
+    def _libraries(self, steps: list[Step], wanted_by: str) -> Iterator[Library]:
+        found: dict[tuple[str, bool], Library] = {}
+        for load, need in steps:
+            file = Path(load.name).name
+            if (file, bool(load.problem)) in found:
+                continue
+            path = _tidy(load.path) if load.path else None
+            asker = Path(load.needed_by).name if load.needed_by else wanted_by
+            telling = path and (libraries.parse(file) or load.problem)
+            version, package = (
+                (self._provenance.version(path), self._provenance.package(path)) if path and telling else (None, None)
+            )
+            if path is None:
+                origin = Origin(file, None, f"not found; {asker} asks for it")
+            else:
+                what = {
+                    "damaged": load.detail,
+                    "version": f"lacks {load.detail}, which {asker} needs",
+                    "symbol": f"lacks {load.detail}" if asker != file else f"needs {load.detail}, which nothing has",
+                }
+                described = [
+                    f"version {version}" if version else None,
+                    package and f"from {package}",
+                    f"found through {load.how}",
+                ]
+                origin = Origin(path, None, ", ".join(filter(None, (what.get(load.problem or ""), *described))))
+            found[file, bool(load.problem)] = Library(
+                file,
+                "failed" if load.problem else "loaded",
+                origin,
+                folder=os.path.dirname(path) if path else None,
+                wanted_by=wanted_by,
+                fatal=bool(load.problem) and need == "import",
+                predicted=True,
+                optional=need == "some-programs",
+                version=version,
+                package=package,
+                how=load.how,
+                needed_by=_tidy(load.needed_by) if load.needed_by else None,
+                problem=load.problem,
+                detail=load.detail,
+            )
+        yield from found.values()
+
+    def _disk(self) -> Stack:
+        searched = self._new_process().searched()
+        paths = copies_on_disk(
+            searched,
+            self._search_path,
+            Path(self._interpreter.prefix),
+            self._interpreter.environ,
+            self._root,
+            self._gaps,
+        )
+        copies = []
+        for path in map(str, paths):
+            version, package = self._provenance.version(path), self._provenance.package(path)
+            text = ", ".join(
+                filter(None, (f"version {version}" if version else "is there", package and f"from {package}"))
+            )
+            how = "in a folder that is searched" if os.path.dirname(path) in searched else None
+            copies.append(
+                Library(
+                    os.path.basename(path),
+                    "on-disk",
+                    Origin(path, None, text),
+                    os.path.dirname(path),
+                    predicted=True,
+                    version=version,
+                    package=package,
+                    how=how,
+                )
+            )
+
+        def in_reach(stem: str) -> dict[Version, Fact[Version]]:
+            return {
+                copy.version.series: Fact(copy.version.series, copy.origin)
+                for copy in copies
+                if copy.how and copy.version and copy.file.startswith(stem)
+            }
+
+        return Stack(
+            libraries=tuple(copies),
+            toolkits=tuple(in_reach("libcudart.so").values()),
+            cudnns=tuple(in_reach("libcudnn.so").values()),
+        )
+
+    def _tool(self, name: str, path: Path | None, wanted_by: str | None) -> Tool:
+        if path is None:
+            return Tool(name, Origin(name, None, "not found"), wanted_by=wanted_by)
+        if name != "libdevice" and path not in self._tool_versions:
+            try:
+                release = re.search(
+                    rb"release (\d+\.\d+)",
+                    output_of([str(path), "--version"], _TOOL_SECONDS, self._interpreter.environ),
+                )
+            except NoAnswer as reason:
+                release = None
+                self._gaps.append(f"{path} {reason}")
+            self._tool_versions[path] = Version(release[1].decode()) if release else None
+        version = self._tool_versions.get(path)
+        return Tool(
+            name, Origin(str(path), None, f"CUDA {version}" if version else "is there"), str(path), version, wanted_by
+        )
+
+
+def _tidy(path: str) -> str:
+    """Without the "lib/../.." of an RPATH, unless a link on the way makes that another file."""
+    short = os.path.normpath(path)
+    return short if short == path or os.path.realpath(short) == os.path.realpath(path) else path

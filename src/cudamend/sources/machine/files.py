@@ -1,0 +1,131 @@
+"""NVIDIA's libraries in the usual places, and for any library its version and the package that brought it."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from cudamend.frameworks.trial import text_of
+from cudamend.knowledge import libraries
+from cudamend.loaders import cuda_code
+from cudamend.model.version import Version
+from cudamend.sources.machine.distributions import Distribution
+
+_SYSTEM_PLACES = (
+    "usr/local/cuda*/lib64",
+    "usr/local/cuda*/lib",
+    "usr/local/cuda*/extras/CUPTI/lib64",
+    "opt/cuda*/lib64",
+    "opt/nvidia/hpc_sdk/*/*/cuda/*/lib64",
+    "opt/nvidia/hpc_sdk/*/*/math_libs/*/lib64",
+    "usr/lib/wsl/lib",
+    "usr/lib64-nvidia",
+    "usr/local/nvidia/lib64",
+    "usr/lib/nvidia*",
+    "usr/local/lib",
+    "opt/conda/lib",
+    "run/opengl-driver/lib",
+)
+_PACKAGE_PLACES = ("nvidia/*/lib", "torch/lib")
+_HOMES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_PATH", "CONDA_PREFIX", "CONDA_PREFIX_1")
+_NVIDIA_FILE = re.compile(r"lib(?:cu|nv|nccl)[\w-]*\.so\.[\d.]+")
+_NVIDIA_PACKAGE = re.compile(r"(?:lib)?(?:cu(?:da|blas|dnn|fft|rand|solver|sparse)|nv|nccl|stdc)")
+
+
+def copies_on_disk(
+    searched: Iterable[str],
+    search_path: Iterable[Path],
+    prefix: Path | None,
+    environ: Mapping[str, str],
+    root: Path,
+    gaps: list[str],
+) -> list[Path]:
+    homes = [*([prefix] if prefix else []), *(Path(environ[name]) for name in _HOMES if environ.get(name))]
+    homes += [prefix.parent.parent] if prefix and prefix.parent.name == "envs" else []  # conda's base environment
+    folders = [
+        *map(Path, searched),
+        *(found for folder in search_path for pattern in _PACKAGE_PLACES for found in sorted(folder.glob(pattern))),
+        *(home / name for home in homes for name in ("lib", "lib64")),
+        *(found for pattern in _SYSTEM_PLACES for found in sorted(root.glob(pattern))),
+    ]
+    copies = []
+    distinct: dict[str, Path] = {}
+    for folder in folders:
+        distinct.setdefault(os.path.realpath(folder), folder)
+    for folder in distinct.values():
+        try:
+            names = sorted(filter(_NVIDIA_FILE.fullmatch, os.listdir(folder)))
+        except PermissionError:
+            gaps.append(f"{folder} cannot be read, so libraries in it were not seen")
+            continue
+        except OSError:
+            continue
+        copies += [
+            folder / name
+            for name in names
+            if (libraries.parse(name) or name in libraries.DRIVER_FILES) and os.path.isfile(folder / name)
+        ]
+    return copies
+
+
+class Provenance:
+    def __init__(self, distributions: Iterable[Distribution], root: Path) -> None:
+        self._distributions = [
+            found for found in distributions if found.name.startswith("nvidia-") or found.name == "torch"
+        ]
+        self._root = root
+        self._conda: dict[Path, dict[str, str]] = {}
+
+    @cached_property
+    def _from_pip(self) -> dict[str, Distribution]:
+        """Of two that installed the same file, the one whose size it has."""
+        return {
+            os.path.realpath(path): found
+            for found in self._distributions
+            for path in found.key_files.keys() - found.changed
+        }
+
+    @cached_property
+    def _from_dpkg(self) -> dict[str, str]:
+        listings = (path for path in self._root.glob("var/lib/dpkg/info/*.list") if _NVIDIA_PACKAGE.match(path.name))
+        return {
+            Path(file).name: path.stem.partition(":")[0]
+            for path in listings
+            for file in text_of(path).splitlines()
+            if ".so." in file
+        }
+
+    def _from_conda(self, prefix: Path) -> dict[str, str]:
+        if prefix not in self._conda:
+            records = (path for path in prefix.glob("conda-meta/*.json") if _NVIDIA_PACKAGE.match(path.name))
+            self._conda[prefix] = {
+                file: " ".join(path.stem.rsplit("-", 2)[:2])
+                for path in records
+                for file in re.findall(r'"lib/([^"/]+\.so[.\d]*)"', text_of(path))
+            }
+        return self._conda[prefix]
+
+    def package(self, path: str) -> str | None:
+        real = os.path.realpath(path)
+        if found := self._from_pip.get(real):
+            return f"{found.name} {found.full_version}"
+        if conda := self._from_conda(Path(path).parent.parent).get(Path(path).name):
+            return f"{conda} (conda)"
+        system = (
+            real.startswith(("/usr/", "/lib")) and "-packages/" not in real and self._from_dpkg.get(Path(real).name)
+        )
+        return f"{system} (apt)" if system else None
+
+    def version(self, path: str) -> Version | None:
+        real = os.path.realpath(path)
+        major = libraries.cudnn_major(Path(path).name)
+        # The front of cuDNN 8 and 9 holds no version; the first part beside it does.
+        first_parts = [f"{os.path.dirname(real)}/libcudnn_{part}.so.{major}" for part in ("graph", "ops_infer")]
+        for holder in [real, *first_parts] if libraries.is_cudnn_front(Path(path).name) else [real]:
+            if major and (built_in := cuda_code.cudnn_version(holder, major)):
+                return built_in
+        if in_name := re.search(r"\.so\.(\d+\.\d+\.\d+[.\d]*)$", real):
+            return Version(in_name[1])
+        wheel = self._from_pip.get(real)
+        return wheel.version if wheel and wheel.name != "torch" else None

@@ -1,0 +1,113 @@
+"""The surroundings: the kind of machine, its memory, and the variables that bear on the GPU."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from cudamend.frameworks.trial import text_of
+from cudamend.knowledge.systems import DISTRIBUTIONS
+from cudamend.model.stack import Fact, Inspection, Origin, Setting, Trait
+
+# Only these are recorded, so that no token can reach a snapshot.
+_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_DEVICE_ORDER",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "NVIDIA_VISIBLE_DEVICES",
+    "NVIDIA_DRIVER_CAPABILITIES",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "TF_USE_LEGACY_KERAS",
+    "JAX_PLATFORMS",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_ALLOC_CONF",
+)
+# The rules take these as "on" when they are present at all.
+_SWITCHES = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_TRAIT_VARIABLES: dict[str, Trait] = {
+    "COLAB_RELEASE_TAG": "colab",
+    "COLAB_GPU": "colab",
+    "KAGGLE_KERNEL_RUN_TYPE": "kaggle",
+    "WSL_DISTRO_NAME": "wsl",
+    "SLURM_JOB_ID": "slurm",
+    "KUBERNETES_SERVICE_HOST": "kubernetes",
+    "APPTAINER_CONTAINER": "singularity",
+    "SINGULARITY_CONTAINER": "singularity",
+}
+_TRAIT_FILES: dict[str, Trait] = {
+    ".dockerenv": "container",
+    "run/.containerenv": "container",
+    "dev/dxg": "wsl",
+    "etc/nv_tegra_release": "jetson",
+    "etc/slurm/slurm.conf": "slurm",
+}
+
+
+def read_traits(root: Path, environ: Mapping[str, str]) -> tuple[Fact[Trait], ...]:
+    found = {
+        trait: Origin("environment", None, f"{name} is set")
+        for name, trait in _TRAIT_VARIABLES.items()
+        if name in environ
+    }
+    found |= {
+        trait: Origin(f"/{file}", None, "exists") for file, trait in _TRAIT_FILES.items() if os.path.exists(root / file)
+    }
+    if "microsoft" in text_of(root / "proc/sys/kernel/osrelease").lower():
+        found["wsl"] = Origin("/proc/sys/kernel/osrelease", None, "Microsoft's kernel")
+    return tuple(Fact(trait, origin) for trait, origin in found.items())
+
+
+def read_distribution(root: Path) -> Fact[str] | None:
+    names = " ".join(re.findall(r"^ID(?:_LIKE)?=(.*)", text_of(root / "etc/os-release"), re.MULTILINE))
+    family = next(
+        (
+            DISTRIBUTIONS[name]
+            for name in re.findall(r"\w+", names.replace("arch", "archlinux"))
+            if name in DISTRIBUTIONS
+        ),
+        None,
+    )
+    return Fact(family, Origin("/etc/os-release", None, names)) if family else None
+
+
+def read_settings(environ: Mapping[str, str]) -> tuple[Setting, ...]:
+    names = [name for name in _VARIABLES if name in environ] + [
+        name for name, on in _SWITCHES.items() if environ.get(name) == on
+    ]
+    return tuple(Setting(name, environ[name], Origin("environment", None, f"{name}={environ[name]}")) for name in names)
+
+
+def read_memory(root: Path) -> Inspection:
+    sizes = {
+        name: int(size) >> 10
+        for name, size in re.findall(
+            r"^(MemTotal|MemAvailable): +(\d+) kB", text_of(root / "proc/meminfo"), re.MULTILINE
+        )
+    }
+    try:
+        shared = os.statvfs(root / "dev/shm")
+    except OSError:
+        shared = None
+    total = sizes.get("MemTotal")
+    return Inspection(
+        ram_mib=total,
+        available_mib=sizes.get("MemAvailable"),
+        limit_mib=min((limit for limit in _cgroup_limits(root) if not total or limit < total), default=None),
+        shared_mib=shared.f_blocks * shared.f_frsize >> 20 if shared else None,
+    )
+
+
+def _cgroup_limits(root: Path) -> list[int]:
+    """Of this process's group and of those above it, in cgroup versions 2 and 1."""
+    limits = []
+    for controllers, group in re.findall(
+        r"^\d+:(|[\w,]*memory[\w,]*):/(.*)", text_of(root / "proc/self/cgroup"), re.MULTILINE
+    ):
+        top, file = (
+            ("sys/fs/cgroup/memory", "memory.limit_in_bytes") if controllers else ("sys/fs/cgroup", "memory.max")
+        )
+        values = (text_of(root / top / level / file).strip() for level in (Path(group), *Path(group).parents))
+        limits += [int(value) >> 20 for value in values if value.isdigit()]
+    return limits

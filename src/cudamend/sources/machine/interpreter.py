@@ -1,0 +1,71 @@
+"""Which Python to examine, and what it says about itself."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from cudamend import target
+from cudamend.model.findings import InputError
+from cudamend.sources.machine.child import answer_of
+
+_SECONDS = 6
+_NAMES = ("python", "python3")
+
+
+class Interpreter(Struct):
+    version: str
+    executable: str
+    binary: str
+    prefix: str
+    path: list[str]
+    user_site: str | None
+    modules: dict[str, str]
+    environ: dict[str, str]
+    mapped: list[str]
+
+
+def is_tool_environment(prefix: Path) -> bool:
+    """One that pipx or uv made for a tool, and that holds nothing of the user's."""
+    marked = (prefix / "pipx_metadata.json").exists() or (prefix / "uv-receipt.toml").exists()
+    return marked or any(parent.name.startswith(("archive-v", "environments-v")) for parent in prefix.parents[:2])
+
+
+def active_python(environ: Mapping[str, str]) -> str | None:
+    """What `python` means in the user's shell. uvx puts its own environment first on PATH."""
+    own = Path(sys.prefix)
+    folders = [
+        *([f"{environ['VIRTUAL_ENV']}/bin"] if environ.get("VIRTUAL_ENV") else []),
+        *environ.get("PATH", os.defpath).split(os.pathsep),
+    ]
+    usable = (
+        folder
+        for folder in folders
+        if folder and not (Path(folder).parent.resolve() == own.resolve() and is_tool_environment(own))
+    )
+    return next((found for folder in usable for name in _NAMES if (found := shutil.which(name, path=folder))), None)
+
+
+def chosen_python(python: str, environ: Mapping[str, str]) -> str:
+    """An interpreter's path or name, or an environment's folder."""
+    path = Path(os.path.expanduser(python)).absolute()
+    if os.path.isdir(path):
+        inside = [folder / name for folder in (path / "bin", path, path / ".venv/bin") for name in _NAMES]
+        if found := next(
+            (candidate for candidate in inside if os.path.lexists(candidate) and not os.path.isdir(candidate)), None
+        ):
+            return str(found)
+        raise InputError(f"{python} is a folder with no bin/python in it")
+    if os.sep not in python and (on_path := shutil.which(python, path=environ.get("PATH"))):
+        return on_path
+    if os.path.lexists(path):
+        return str(path)
+    raise InputError(f"there is no Python at {python}")
+
+
+def ask(python: str, modules: Iterable[str], environ: Mapping[str, str]) -> Interpreter:
+    script = Path(target.__file__).with_name("interpreter.py").read_text(encoding="utf-8")
+    return answer_of([python, "-B", "-c", script, *modules], _SECONDS, environ, Interpreter)

@@ -1,0 +1,165 @@
+"""Real frameworks over the simulated driver: the predicted files must be those that the real process maps.
+
+Each environment is built, tested and deleted before the next, so the suite needs about 10 GB at a time.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from native import LAB, needs_gcc
+
+pytestmark = [pytest.mark.real, needs_gcc]
+
+ENVIRONMENTS = {
+    "tensorflow": ["tensorflow[and-cuda]==2.22.0"],
+    "tensorflow-2.16": ["tensorflow[and-cuda]==2.16.1"],
+    "torch": ["torch==2.9.1", "torchvision==0.24.1"],
+    "jax": ["jax[cuda12]==0.6.2"],
+    "onnxruntime": ["onnxruntime-gpu[cuda,cudnn]==1.23.2"],
+    "cupy": ["cupy-cuda12x[ctk]==14.2.0"],
+    "ctranslate2": ["ctranslate2==4.9.4", "nvidia-cublas-cu12"],
+}
+# cuDNN opens these only when a kernel is about to run, which the simulated driver cannot do.
+OPENED_LATE = re.compile(r"libcudnn_(engines|heuristic)")
+
+
+class Lab:
+    def __init__(self, folder, driver):
+        self.prefix, self.driver = folder / "env", driver
+        self.python = self.prefix / "bin/python"
+
+    def uv(self, *arguments):
+        # With a cache, deleting an environment would free no space.
+        subprocess.run(
+            [sys.executable, "-m", "uv", *map(str, arguments)], env={"UV_NO_CACHE": "1", **os.environ}, check=True
+        )
+
+    def install(self, *requirements):
+        self.uv("pip", "install", "-q", "--python", self.python, *requirements)
+
+    def remove(self, *names):
+        self.uv("pip", "uninstall", "-q", "--python", self.python, *names)
+
+    def beside(self, requirement):
+        """The library folder of a wheel that is installed outside the environment."""
+        target = self.prefix / "beside" / requirement
+        self.install("--no-deps", "--target", target, requirement)
+        return list(target.glob("nvidia/*/lib"))
+
+    @property
+    def wheels(self):
+        return list(self.prefix.glob("lib/*/site-packages/nvidia/*/lib"))
+
+    def _last_json(self, command, path, whole):
+        search = ":".join(map(str, [self.driver, *path]))
+        variables = {"LD_LIBRARY_PATH": search, "NO_GCE_CHECK": "true", "PATH": os.defpath}
+        result = subprocess.run(command, env=variables, capture_output=True, text=True)
+        if not result.stdout.rstrip().endswith("}"):
+            return {"error": result.stderr[-500:], "mapped": None}
+        return json.loads(result.stdout if whole else result.stdout.splitlines()[-1])
+
+    def expect(self, frameworks, cause, path=(), failure=None):
+        """`cause` is the first error's, or None. `failure` is what the real process says, if it fails to start."""
+        real = self._last_json([self.python, LAB / "oracle.py", *frameworks.split()], path, whole=False)
+        report = self._last_json(
+            [sys.executable, "-m", "cudamend", "check", "--json", "--python", self.prefix], path, whole=True
+        )
+        errors = [finding["cause"] for finding in report["findings"] if finding["severity"] == "error"]
+        assert (errors[:1], report["gaps"]) == ([cause] if cause else [], [])
+        assert re.search(failure, real["error"] or "") if failure else real["error"] is None
+        loads = [load for load in report["stack"].get("libraries", []) if load["state"] == "loaded"]
+        predicted = self._nvidia(load["origin"]["source"] for load in loads)
+        if failure is None:
+            assert self._nvidia(real["mapped"]) == predicted != set()
+        elif real["mapped"] and cause != "mixed-install":  # it stopped early, so it maps only some of them
+            assert self._nvidia(real["mapped"]) <= predicted
+        return real, report
+
+    def _nvidia(self, paths):
+        files = {Path(os.path.realpath(path)) for path in paths}
+        return {
+            file
+            for file in files
+            if re.match(r"lib(cu|nv|nccl)", file.name)
+            and file.parent != self.driver
+            and not OPENED_LATE.match(file.name)
+        }
+
+
+@pytest.fixture
+def lab(request, tmp_path, driver):
+    lab = Lab(tmp_path, driver)
+    lab.uv("venv", "-q", "--python", os.environ.get("LAB_PYTHON", sys.executable), lab.prefix)
+    lab.install(*ENVIRONMENTS[request.param])
+    yield lab
+    shutil.rmtree(lab.prefix)
+
+
+def on(name):
+    return pytest.mark.parametrize("lab", [name], indirect=True)
+
+
+@on("tensorflow")
+def test_tensorflow(lab):
+    real, report = lab.expect("tensorflow", None)
+    graph = next(load for load in report["stack"]["libraries"] if load["file"] == "libcudnn_graph.so.9")
+    major, minor, patch = map(int, graph["version"].split("."))
+    assert real["cudnn"] == major * 10000 + minor * 100 + patch
+    real, _ = lab.expect("tensorflow", "library-shadowed", lab.beside("nvidia-cudnn-cu12==9.1.0.70"))
+    assert real["cudnn"] == 90100
+    lab.expect("tensorflow", "library-shadowed", lab.beside("nvidia-nvjitlink-cu12==12.1.105"), "no GPU is listed")
+    lab.remove("nvidia-cufft-cu12")
+    lab.expect("tensorflow", "library-missing", failure="no GPU is listed")
+
+
+@on("tensorflow-2.16")
+def test_tensorflow_that_overlooks_its_wheels(lab):
+    lab.expect("tensorflow", "library-not-on-path", failure="no GPU is listed")
+    lab.expect("tensorflow", None, lab.wheels)
+    lab.install("numpy>=2")
+    lab.expect("tensorflow", "dependency-mismatch", lab.wheels, "(?i)numpy|_ARRAY_API")
+
+
+@on("torch")
+def test_torch(lab):
+    lab.expect("torch torchvision", None)
+    lab.expect("torch", "library-shadowed", lab.beside("nvidia-cudnn-cu12==9.1.0.70"), "cuDNN version incompatibility")
+    lab.install("--no-deps", "torchvision==0.23.0")
+    lab.expect("torch torchvision", "companion-mismatch", failure="torchvision::nms")
+    lab.remove("torchvision", "nvidia-nccl-cu12")
+    lab.expect("torch", "library-missing", failure="libnccl")
+
+
+@on("jax")
+def test_jax(lab):
+    lab.expect("jax", None)
+    lab.expect("jax", "library-shadowed", lab.beside("nvidia-nvjitlink-cu12==12.1.105"), "cuSPARSE")
+    lab.remove("nvidia-cufft-cu12")
+    lab.expect("jax", "library-missing", failure="cuFFT")
+
+
+@on("onnxruntime")
+def test_onnxruntime(lab):
+    lab.expect("onnxruntime", "library-not-on-path", failure="provider did not load")
+    lab.expect("onnxruntime", None, lab.wheels)
+    lab.install("onnxruntime==1.23.2")
+    lab.expect("onnxruntime", "mixed-install", lab.wheels, "provider did not load")
+
+
+@on("cupy")
+def test_cupy(lab):
+    lab.expect("cupy", None)
+    lab.remove("nvidia-cuda-nvrtc-cu12")
+    lab.expect("cupy", "library-missing", failure="nvrtc")
+
+
+@on("ctranslate2")
+def test_ctranslate2(lab):
+    lab.expect("ctranslate2", "library-not-on-path", failure="libcublas.so.12 is not found")
+    lab.expect("ctranslate2", None, lab.wheels)
