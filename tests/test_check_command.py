@@ -37,7 +37,7 @@ def test_plain_cudamend_checks_the_active_python_and_names_it(healthy):
     assert f"Examined {healthy.prefix}/bin/python" in " ".join(result.stdout.split())
     assert "Tesla T4 → driver 570.124.06 → CUDA 12.8 → cuDNN 9.10.2 → TensorFlow 2.20.0" in result.stdout
     assert (
-        "CUDA 12.5  TensorFlow was built for" in result.stdout
+        "CUDA 12.5  what TensorFlow was built for" in result.stdout
         and "CUDA 12.8  the newest that the driver" in result.stdout
     )
     assert f"    libcudnn.so.9 => {healthy.site}/nvidia/cudnn/lib/libcudnn.so.9" in result.stdout

@@ -51,6 +51,8 @@ def install_driver(case: Case, at_least: Version | None = None) -> Iterator[Cure
     ubuntu = f"sudo apt-get install -y nvidia-driver-{last}" if last else "sudo ubuntu-drivers install"
     # The others' default packages are of the newest branch, which has dropped the old GPUs.
     command = ubuntu if distribution == "ubuntu" else None if last else _INSTALL.get(distribution)
+    if distribution == "debian" and at_least and at_least.above("535"):
+        command = None  # newer than Debian's own package
     where = (
         "On the host, not in the container, install"
         if stack.trait("container", "singularity", "kubernetes")

@@ -250,7 +250,7 @@ def _prefer(case: Case, folder: str) -> Iterator[Cure]:
     how = wrong.how or "" if wrong else ""
     if how == "LD_PRELOAD":
         yield Cure("Stop preloading the wrong copy", (case.shell.unset("LD_PRELOAD"),))
-    elif wrong and how.startswith(("RPATH", "preloaded")):
+    elif wrong and how.startswith(("RPATH", "the framework")):
         yield Cure(
             f"The framework is tied to the copy in {wrong.folder}. Reinstall the framework, which restores "
             "the version that it came with",

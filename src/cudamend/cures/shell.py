@@ -20,9 +20,11 @@ class Shell:
             self._terminal = stack.platform.shell.value if stack.platform.shell else "powershell"
         self.kind: findings.Shell = "notebook" if stack.trait("colab", "kaggle", "notebook") else self._terminal
         self._without_pip = stack.platform.installer is not None
-        self._interpreter = "python"
+        self._interpreter, self._conda_prefix = "python", None
         if stack.platform.interpreter:
             quoted = self.quote(stack.platform.interpreter.value)
+            if stack.inspection and stack.trait("conda"):  # an environment that is not the active one
+                self._conda_prefix = stack.platform.interpreter.value.rpartition("/bin/")[0]
             self._interpreter = f"& {quoted}" if self.kind == "powershell" else quoted
 
     def kind_of(self, commands: tuple[str, ...]) -> findings.Shell:
@@ -66,7 +68,15 @@ class Shell:
         return self.pip("install", "uv"), self.run(f"python -m uv pip {command}")
 
     def conda(self, *packages: str) -> str:
-        return self.run(" ".join(("conda install -y -c conda-forge", *(f'"{package}"' for package in packages))))
+        return self.run(
+            " ".join(
+                (
+                    "conda install -y -c conda-forge",
+                    *(["-p", self.quote(self._conda_prefix)] if self._conda_prefix else []),
+                    *(f'"{package}"' for package in packages),
+                )
+            )
+        )
 
     def python(self, code: str) -> str:
         """`code` is cudamend's own, with single quotes only."""
@@ -137,6 +147,8 @@ class Shell:
         """On Windows, activating an environment does this already."""
         if self.windows:
             return ()
+        if self._conda_prefix:
+            return (self.search_first(f"{self._conda_prefix}/lib"),)
         if self.kind == "notebook":
             return (self.set_from_python("LD_LIBRARY_PATH", "sys", "sys.prefix+'/lib'", prepend=True),)
         return ('export LD_LIBRARY_PATH="$CONDA_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"',)

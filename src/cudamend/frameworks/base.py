@@ -13,7 +13,10 @@ from cudamend.model.version import Version
 
 
 def inferred(origin: Origin) -> Origin:
-    return structs.replace(origin, basis="inferred")
+    """A quoted line stays as it is; anything else says that a table was consulted."""
+    return structs.replace(
+        origin, basis="inferred", text=origin.text + ("" if origin.line else ", looked up in the release table")
+    )
 
 
 def cuda_of_label(label: str) -> Version | None:

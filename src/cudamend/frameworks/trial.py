@@ -56,6 +56,8 @@ class Trial:
         self, name: str | Path, need: Need, caller: str | Path | None = None, every_symbol: bool = False
     ) -> str | None:
         """Load a library that the framework needs, and return its path if all went well."""
+        if caller and not self.process.holds(str(caller)):
+            return None  # the caller itself failed, and would never get this far
         loads = self.process.open(str(name), str(caller) if caller else None, every_symbol)
         return self.record(loads, need)
 
@@ -68,7 +70,7 @@ class Trial:
         loads = self.process.open(str(path))
         if any(load.problem for load in loads):
             return False
-        self.record([loads[0]._replace(name=path.name, how="preloaded by the framework"), *loads[1:]], "gpu")
+        self.record([loads[0]._replace(name=path.name, how="the framework's own preloading"), *loads[1:]], "gpu")
         return True
 
     def in_packages(self, *patterns: str) -> Path | None:
@@ -87,7 +89,7 @@ class Trial:
         ]
         for front in fronts[:1]:
             major = libraries.cudnn_major(os.path.basename(front.name)) or 0
-            graph = None  # cuDNN 9's engines are opened by this part
+            graph = front.path  # cuDNN 9's engines are opened by this part
             for part in _CUDNN_PARTS.get(min(major, 9), ()):
                 if training or not re.search("train|adv", part):
                     caller = graph if part.startswith(("engines", "heuristic")) else front.path

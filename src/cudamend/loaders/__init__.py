@@ -26,6 +26,9 @@ class Process(Protocol):
         the C++ symbols of the library itself too.
         """
 
+    def holds(self, path: str) -> bool:
+        """Whether the file that was opened or found under this path is loaded."""
+
     def defining(self, *symbols: str) -> str | None:
         """The first loaded file that defines one of these."""
 

@@ -63,7 +63,7 @@ class LinuxProcess:
 
     def open(self, name: str, caller: str | None = None, every_symbol: bool = False) -> list[Load]:
         before = len(self._objects)
-        asker = next((known for known in self._objects if known.path == caller), self._program)
+        asker = next((known for known in self._objects if caller in known.names), self._program)
         found, load = self._locate(name, asker, None)
         loads = [load._replace(needed_by=caller)]
         if found:
@@ -74,6 +74,9 @@ class LinuxProcess:
         if any(load.problem for load in loads):
             del self._objects[before:]
         return loads
+
+    def holds(self, path: str) -> bool:
+        return any(path in known.names for known in self._objects)
 
     def defining(self, *symbols: str) -> str | None:
         return next((known.path for known in self._objects if any(_defines(known, symbol) for symbol in symbols)), None)

@@ -16,7 +16,7 @@ def examined(stack: Stack) -> str:
 def cuda_versions(stack: Stack) -> list[str]:
     """Three things are called "the CUDA version". Only the framework's has to be met."""
     rows = [
-        (f"{build.cuda.value}", f"{framework.title} was built for, and loads")
+        (f"{build.cuda.value}", f"what {framework.title} was built for")
         for framework, build in frameworks.builds(stack)
         if build.cuda
     ]

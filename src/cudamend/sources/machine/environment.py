@@ -14,9 +14,10 @@ from cudamend.knowledge import companions, libraries
 from cudamend.loaders import Process
 from cudamend.loaders.linux import LinuxProcess, LinuxSystem
 from cudamend.model.merge import merge
-from cudamend.model.stack import Fact, Inspection, Library, Origin, Package, Requirement, Stack, Tool
+from cudamend.model.stack import Inspection, Origin, Package, Requirement, Stack, Tool
 from cudamend.model.version import Version
 from cudamend.sources.machine.child import NoAnswer, output_of
+from cudamend.sources.machine.describe import describe_disk, describe_loads
 from cudamend.sources.machine.distributions import Distribution, list_distributions
 from cudamend.sources.machine.files import Provenance, copies_on_disk
 from cudamend.sources.machine.interpreter import Interpreter
@@ -41,9 +42,18 @@ class Environment:
         for framework in FRAMEWORKS.values():
             try:
                 stack = merge(stack, self._framework(framework))
-            except OSError as error:
-                self._gaps.append(f"{framework.title} could not be examined: {error}")
-        stack = merge(stack, self._disk())
+            except Exception as error:  # whatever one framework's files hold, the rest is still reported
+                self._gaps.append(f"{framework.title} could not be examined ({type(error).__name__}: {error})")
+        searched = self._new_process().searched()
+        copies = copies_on_disk(
+            searched,
+            self._search_path,
+            Path(self._interpreter.prefix),
+            self._interpreter.environ,
+            self._root,
+            self._gaps,
+        )
+        stack = merge(stack, describe_disk(copies, searched, self._provenance))
         self._gaps += [
             f"{path} cannot be opened: it is a loop of links, or not readable"
             for path in sorted(self._system.unreadable)[:5]
@@ -114,10 +124,10 @@ class Environment:
             self._gaps.append(
                 f"{framework.title}'s files do not say which CUDA it needs, so its libraries were not checked"
             )
-        loads = list(self._libraries(trial.steps, framework.name))
+        loads = list(describe_loads(trial.steps, framework.name, self._provenance))
         imports = not any(library.fatal for library in loads)
         for add_on in framework.add_ons if imports else ():
-            loads += self._libraries(self._add_on_steps(add_on, trial), add_on)
+            loads += describe_loads(self._add_on_steps(add_on, trial), add_on, self._provenance)
         version = (
             fact(provider.version, provider.folder, f"{provider.name} {provider.full_version}") if provider else None
         )
@@ -186,93 +196,6 @@ class Environment:
                         origin,
                     )
 
-    def _libraries(self, steps: list[Step], wanted_by: str) -> Iterator[Library]:
-        found: dict[tuple[str, bool], Library] = {}
-        for load, need in steps:
-            file = Path(load.name).name
-            if (file, bool(load.problem)) in found:
-                continue
-            path = _tidy(load.path) if load.path else None
-            asker = Path(load.needed_by).name if load.needed_by else wanted_by
-            telling = path and (libraries.parse(file) or load.problem)
-            version, package = (
-                (self._provenance.version(path), self._provenance.package(path)) if path and telling else (None, None)
-            )
-            if path is None:
-                origin = Origin(file, None, f"not found; {asker} asks for it")
-            else:
-                what = {
-                    "damaged": load.detail,
-                    "version": f"lacks {load.detail}, which {asker} needs",
-                    "symbol": f"lacks {load.detail}" if asker != file else f"needs {load.detail}, which nothing has",
-                }
-                described = [
-                    f"version {version}" if version else None,
-                    package and f"from {package}",
-                    f"found through {load.how}",
-                ]
-                origin = Origin(path, None, ", ".join(filter(None, (what.get(load.problem or ""), *described))))
-            found[file, bool(load.problem)] = Library(
-                file,
-                "failed" if load.problem else "loaded",
-                origin,
-                folder=os.path.dirname(path) if path else None,
-                wanted_by=wanted_by,
-                fatal=bool(load.problem) and need == "import",
-                predicted=True,
-                optional=need == "some-programs",
-                version=version,
-                package=package,
-                how=load.how,
-                needed_by=_tidy(load.needed_by) if load.needed_by else None,
-                problem=load.problem,
-                detail=load.detail,
-            )
-        yield from found.values()
-
-    def _disk(self) -> Stack:
-        searched = self._new_process().searched()
-        paths = copies_on_disk(
-            searched,
-            self._search_path,
-            Path(self._interpreter.prefix),
-            self._interpreter.environ,
-            self._root,
-            self._gaps,
-        )
-        copies = []
-        for path in map(str, paths):
-            version, package = self._provenance.version(path), self._provenance.package(path)
-            text = ", ".join(
-                filter(None, (f"version {version}" if version else "is there", package and f"from {package}"))
-            )
-            how = "in a folder that is searched" if os.path.dirname(path) in searched else None
-            copies.append(
-                Library(
-                    os.path.basename(path),
-                    "on-disk",
-                    Origin(path, None, text),
-                    os.path.dirname(path),
-                    predicted=True,
-                    version=version,
-                    package=package,
-                    how=how,
-                )
-            )
-
-        def in_reach(stem: str) -> dict[Version, Fact[Version]]:
-            return {
-                copy.version.series: Fact(copy.version.series, copy.origin)
-                for copy in copies
-                if copy.how and copy.version and copy.file.startswith(stem)
-            }
-
-        return Stack(
-            libraries=tuple(copies),
-            toolkits=tuple(in_reach("libcudart.so").values()),
-            cudnns=tuple(in_reach("libcudnn.so").values()),
-        )
-
     def _tool(self, name: str, path: Path | None, wanted_by: str | None) -> Tool:
         if path is None:
             return Tool(name, Origin(name, None, "not found"), wanted_by=wanted_by)
@@ -290,9 +213,3 @@ class Environment:
         return Tool(
             name, Origin(str(path), None, f"CUDA {version}" if version else "is there"), str(path), version, wanted_by
         )
-
-
-def _tidy(path: str) -> str:
-    """Without the "lib/../.." of an RPATH, unless a link on the way makes that another file."""
-    short = os.path.normpath(path)
-    return short if short == path or os.path.realpath(short) == os.path.realpath(path) else path

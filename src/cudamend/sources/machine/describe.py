@@ -1,0 +1,88 @@
+"""Loads and files as the Stack records them, each with the words that serve as its evidence."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from cudamend.frameworks.trial import Step
+from cudamend.knowledge import libraries
+from cudamend.loaders import Load
+from cudamend.model.stack import Fact, Library, Origin, Stack
+from cudamend.model.version import Version
+from cudamend.sources.machine.files import Provenance
+
+_SYMBOL_SHOWN = 60
+
+
+def describe_loads(steps: list[Step], wanted_by: str, provenance: Provenance) -> Iterator[Library]:
+    seen = set()
+    for load, need in steps:
+        file = Path(load.name).name
+        if (file, bool(load.problem)) in seen:
+            continue
+        seen.add((file, bool(load.problem)))
+        path = _tidy(load.path) if load.path else None
+        telling = libraries.parse(file) or load.problem
+        version, package = (provenance.version(path), provenance.package(path)) if path and telling else (None, None)
+        asker = Path(load.needed_by).name if load.needed_by else wanted_by
+        found = f"found through {load.how}" if load.how and "/" not in load.name and asker != file else None
+        yield Library(
+            file,
+            "failed" if load.problem else "loaded",
+            Origin(path or file, None, _words(version, package, _flaw(load, asker), found)),
+            folder=os.path.dirname(path) if path else None,
+            wanted_by=wanted_by,
+            fatal=bool(load.problem) and need == "import",
+            predicted=True,
+            optional=need == "some-programs",
+            version=version,
+            package=package,
+            how=load.how,
+            needed_by=_tidy(load.needed_by) if load.needed_by else None,
+            problem=load.problem,
+            detail=load.detail,
+        )
+
+
+def _flaw(load: Load, asker: str) -> str | None:
+    detail = load.detail or ""
+    detail = detail if len(detail) <= _SYMBOL_SHOWN else f"{detail[:_SYMBOL_SHOWN]}..."
+    if load.problem == "absent":
+        return f"not found; {asker} asks for it"
+    if load.problem in ("version", "symbol"):
+        return (
+            f"needs {detail}, which no loaded file has"
+            if asker == load.name
+            else f"lacks {detail}, which {asker} needs"
+        )
+    return load.detail
+
+
+def _words(version: Version | None, package: str | None, before: str | None = None, after: str | None = None) -> str:
+    parts = (before, f"version {version}" if version else None, f"from {package}" if package else None, after)
+    return ", ".join(filter(None, parts)) or "is there"
+
+
+def describe_disk(paths: list[Path], searched: list[str], provenance: Provenance) -> Stack:
+    """The copies, and the CUDA and cuDNN versions that any program on this machine can load."""
+    copies = []
+    for path in paths:
+        version, package = provenance.version(str(path)), provenance.package(str(path))
+        origin = Origin(str(path), None, _words(version, package))
+        copies.append(
+            Library(path.name, "on-disk", origin, str(path.parent), predicted=True, version=version, package=package)
+        )
+
+    def in_reach(stem: str) -> tuple[Fact[Version], ...]:
+        fitting = (copy for copy in copies if copy.folder in searched and copy.file.startswith(stem))
+        return tuple(
+            {copy.version.series: Fact(copy.version.series, copy.origin) for copy in fitting if copy.version}.values()
+        )
+
+    return Stack(libraries=tuple(copies), toolkits=in_reach("libcudart.so"), cudnns=in_reach("libcudnn.so"))
+
+
+def _tidy(path: str) -> str:
+    """Without the "lib/../.." of an RPATH, unless a link on the way makes that another file."""
+    short = os.path.normpath(path)
+    return short if short == path or os.path.realpath(short) == os.path.realpath(path) else path
