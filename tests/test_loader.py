@@ -74,7 +74,12 @@ def kit(tmp_path_factory):
         link(
             folder / name,
             name,
-            [folder / f"old{index}.o", folder / f"new{index}.o", f"--version-script={folder}/new{index}.map"],
+            [
+                folder / "opener.o",
+                folder / f"old{index}.o",
+                folder / f"new{index}.o",
+                f"--version-script={folder}/new{index}.map",
+            ],
         )
     link(folder / NAMES[-1], NAMES[-1], [folder / "opener.o"])
     compile_("plain", PROGRAM)

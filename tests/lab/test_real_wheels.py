@@ -82,7 +82,8 @@ class Lab:
         return real, report
 
     def _nvidia(self, paths):
-        files = {Path(os.path.realpath(path)) for path in paths}
+        # torchvision's image decoder carries copies under names of its own, which nothing else can supply.
+        files = {Path(os.path.realpath(path)) for path in paths if "/torchvision.libs/" not in path}
         return {
             file
             for file in files

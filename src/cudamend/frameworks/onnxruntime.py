@@ -26,6 +26,11 @@ class OnnxRuntime(Framework):
         native = trial.folder / "capi"
         binding = next(native.glob("onnxruntime_pybind11_state*.so"), native / "onnxruntime_pybind11_state.so")
         trial.open(binding, "import")
+        if trial.provider != "onnxruntime-gpu" and trial.declared("onnxruntime-gpu"):
+            return Build(
+                self.name,
+                cpu_only=fact(True, binding, f"is {trial.provider}'s, which ignores the CUDA provider beside it"),
+            )
         provider = native / "libonnxruntime_providers_cuda.so"
         if provider.exists():
             trial.open(native / "libonnxruntime_providers_shared.so", "gpu")

@@ -41,6 +41,7 @@ def fact(value: T, path: Path, text: object) -> Fact[T]:
 @dataclass
 class Trial:
     folder: Path  # the framework's own package folder
+    provider: str | None  # the distribution whose files are in it
     process: Process
     search_path: list[Path]  # the interpreter's sys.path
     prefix: Path

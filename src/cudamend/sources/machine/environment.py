@@ -94,16 +94,17 @@ class Environment:
                 process.open(path)
         return process
 
-    def _trial(self, folder: Path, process: Process) -> Trial:
+    def _trial(self, folder: Path, provider: str | None, process: Process) -> Trial:
         def declared(name: str) -> list[str]:
             return next((found.declared for found in self._distributions if found.name == name), [])
 
         def start(name: str, process: Process) -> None:
             if other := self._folder(name):
-                FRAMEWORKS[name].inspect(self._trial(other, process), None)
+                FRAMEWORKS[name].inspect(self._trial(other, None, process), None)
 
         return Trial(
             folder,
+            provider,
             process,
             self._search_path,
             Path(self._interpreter.prefix),
@@ -118,7 +119,7 @@ class Environment:
         if folder is None:
             return Stack()
         provider = self._provider(framework, folder)
-        trial = self._trial(folder, self._new_process())
+        trial = self._trial(folder, provider.name if provider else None, self._new_process())
         build = framework.inspect(trial, provider.version if provider else None)
         if not build.cuda and not build.cpu_only:
             self._gaps.append(
