@@ -39,6 +39,7 @@ class Machine:
         self.site = next(self.prefix.glob("lib/python*/site-packages"))
         self.environ = {"PATH": str(self.prefix / "bin")}
         self.distribution("pip", "24.0")
+        self.write(self.site / "numpy/__init__.py")
 
     def write(self, path, text=""):
         path = self.root / path

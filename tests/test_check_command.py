@@ -171,11 +171,19 @@ def test_snapshot_gives_the_same_findings(healthy, variables):
 def test_snapshot_names_nobody(healthy, monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "mbanda")
     monkeypatch.setattr(socket, "gethostname", lambda: "gpu17.lab.example")
-    healthy.search("/home/other.person/lib", "/scratch/mbanda/gpu17/lib", "/opt/hf_abcdefghijklmnopqrstuv/lib")
+    healthy.search(
+        "/home/other.person/lib",
+        "/mnt/c/Users/Alice Smith/lib",
+        "/data/mbanda01/lib",
+        "/scratch/mbanda/gpu17/lib",
+        "/opt/hf_abcdefghijklmnopqrstuv/lib",
+    )
     healthy.environ |= {"CUDA_VISIBLE_DEVICES": "GPU-abababab-abab", "HF_TOKEN": "hunter2"}
     saved = snapshot.to_json(healthy.stack())
     assert [
-        secret for secret in ("mbanda", "gpu17", "other.person", "hf_abc", "hunter2", "abab") if secret in saved
+        secret
+        for secret in ("mbanda", "gpu17", "other.person", "Smith", "hf_abc", "hunter2", "abab")
+        if secret in saved
     ] == []
     assert "/scratch/USER/HOST/lib" in saved
 

@@ -185,6 +185,7 @@ def test_companion(machine, symbol, pin, expected):
     ]
     machine.distribution("torchvision", "0.23.0", files, [f"torch=={pin}"])
     assert machine.codes() == [("companion-built-for-other-release", severity) for severity in expected]
+    assert all("'torchvision==0.24.*'" in commands(finding) for finding in machine.check().findings)
 
 
 def test_known_break_is_an_error_and_a_mere_declaration_a_warning(healthy):
@@ -201,3 +202,56 @@ def test_known_break_is_an_error_and_a_mere_declaration_a_warning(healthy):
 def test_missing_libdevice_is_a_warning(healthy):
     shutil.rmtree(healthy.root / "usr/local/cuda/nvvm")
     assert healthy.codes() == [("libdevice-missing", "warning")]
+
+
+def test_cure_keeps_to_all_of_the_framework_s_limits(healthy):
+    healthy.distribution("tensorflow", "2.20.0", requires=["protobuf>=3.20.3,<5"])
+    healthy.write(healthy.site / "google/protobuf.py")
+    healthy.write(healthy.site / "tensorflow/core/framework/tensor_shape_pb2.py", "import builder")
+    healthy.distribution("protobuf", "3.19.6")
+    assert "<5" in commands(only(healthy))
+
+
+def test_dependency_that_is_not_installed(healthy):
+    shutil.rmtree(healthy.site / "numpy")
+    assert (only(healthy).code, commands(only(healthy))) == (
+        "dependency-absent",
+        "python -m pip install 'numpy>=1.26.0'",
+    )
+
+
+def test_legacy_keras_without_the_package(healthy):
+    healthy.environ["TF_USE_LEGACY_KERAS"] = "1"
+    assert "tf-keras==2.20.*" in commands(only(healthy))
+
+
+def test_dependency_compiled_for_numpy_2(healthy):
+    healthy.distribution("numpy", "1.26.4")
+    healthy.distribution("ml-dtypes", "0.7.0", requires=["numpy>=2.0.0"])
+    assert healthy.codes() == [("numpy-too-old", "error")]
+
+
+def test_stray_file_hides_the_framework(healthy, monkeypatch):
+    monkeypatch.chdir(healthy.write("project/tensorflow.py").parent)
+    assert only(healthy).evidence[0].source.endswith("project/tensorflow.py")
+
+
+def test_damaged_or_lost_file_is_reinstalled_from_its_own_package(healthy):
+    path = healthy.site / "nvidia/cudnn/lib/libcudnn.so.9"
+    for harm in (lambda: os.truncate(path, 900), path.unlink):
+        harm()
+        assert commands(only(healthy)).endswith(
+            "--force-reinstall --no-deps --no-cache-dir nvidia-cudnn-cu12==9.10.2.21"
+        )
+
+
+def test_pytorch_s_own_pins_restore_a_wheel_that_is_too_old(machine):
+    machine.gpu()
+    machine.cuda_wheels()
+    nccl = machine.site / "nvidia/cuda/lib/libnccl.so.2"
+    machine.torch(source="void f() { ncclMemFree(); }", needs=[library(nccl, "void ncclMemFree() {}")])
+    machine.distribution("nvidia-nccl-cu12", "2.18.1", [library(nccl)])
+    assert (only(machine).cause, commands(only(machine))) == (
+        "library-wrong-version",
+        "python -m pip install torch==2.9.1",
+    )

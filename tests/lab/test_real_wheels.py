@@ -131,7 +131,7 @@ def test_tensorflow_that_overlooks_its_wheels(lab):
 def test_torch(lab):
     lab.expect("torch torchvision", None)
     lab.expect("torch", "library-shadowed", lab.beside("nvidia-cudnn-cu12==9.1.0.70"), "cuDNN version incompatibility")
-    lab.install("--no-deps", "torchvision==0.23.0")
+    lab.install("--no-deps", "torchvision==0.22.1")
     lab.expect("torch torchvision", "companion-mismatch", failure="torchvision::nms")
     lab.remove("torchvision", "nvidia-nccl-cu12")
     lab.expect("torch", "library-missing", failure="libnccl")

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
+from cudamend.cures import inspected
 from cudamend.cures.cure import Case, Cure, cures
 from cudamend.cures.releases import move
 from cudamend.cures.supply import provided, supply
 from cudamend.knowledge import libraries
 from cudamend.model.changes import SetCudnn
-from cudamend.model.stack import Library
 from cudamend.model.version import Version
-from cudamend.rules.inspected.loads import copies_of
 
 _VC_RUNTIME = "winget install --id Microsoft.VCRedist.2015+.x64"
 
@@ -90,6 +89,9 @@ def _supply_files(case: Case, files: tuple[str, ...]) -> Iterator[Cure]:
 
 @cures("library-not-installed", "library-of-other-series")
 def _absent(case: Case) -> Iterator[Cure]:
+    if cure := inspected.restore(case):
+        yield cure
+        return
     files = case.diagnosis.files
     unsupplied = [
         file for file in files if (name := libraries.parse(file)) and not libraries.wheel_for(name.component, 12)
@@ -129,26 +131,8 @@ def _unseen(case: Case) -> Iterator[Cure]:
     wheels = any(
         package.name.startswith("nvidia-") or package.name.endswith("[cuda]") for package in stack.packages
     ) or stack.package("torch")
-    if (
-        case.concerns("onnxruntime")
-        and stack.inspection
-        and not folder
-        and (version := stack.version_of("onnxruntime-gpu"))
-        and not version.below("1.21")
-    ):
-        yield Cure(
-            "Call onnxruntime.preload_dlls() in the program, before the first session is made. If it does so "
-            "already, nothing is wrong"
-        )
-    if stack.inspection and not folder:
-        folders = dict.fromkeys(
-            copy.folder for file in case.diagnosis.files for copy in copies_of(stack, file)[:1] if copy.folder
-        )
-        from_pip = all("/nvidia/" in found for found in folders)
-        yield Cure(
-            f"Have the system search their folders, {lasts}",
-            (shell.search_wheels_first(),) if from_pip else tuple(map(shell.search_first, folders)),
-        )
+    if stack.inspection and not folder and case.diagnosis.files:
+        yield from inspected.search_folders(case, lasts)
         return
     if folder:
         yield Cure(f"Have the system search its folder, {lasts}", (shell.search_first(folder),))
@@ -218,7 +202,7 @@ def _driver_library(case: Case) -> Iterator[Cure]:
 def _shadowed(case: Case) -> Iterator[Cure]:
     shell = case.shell
     if folder := case.diagnosis.folder:
-        yield from _prefer(case, folder)
+        yield from inspected.prefer(case, folder)
         return
     if shell.windows:
         yield Cure(
@@ -244,58 +228,11 @@ def _shadowed(case: Case) -> Iterator[Cure]:
     yield Cure("If the program uses two frameworks, import and use first the one that needs the newer library")
 
 
-def _prefer(case: Case, folder: str) -> Iterator[Cure]:
-    """How to get the right copy in front depends on what put the wrong one there."""
-    wrong = next((library for library in case.stack.predicted() if library.origin == case.diagnosis.evidence[0]), None)
-    how = wrong.how or "" if wrong else ""
-    if how == "LD_PRELOAD":
-        yield Cure("Stop preloading the wrong copy", (case.shell.unset("LD_PRELOAD"),))
-    elif wrong and how.startswith(("RPATH", "the framework")):
-        yield Cure(
-            f"The framework is tied to the copy in {wrong.folder}. Reinstall the framework, which restores "
-            "the version that it came with",
-            _reinstalling(case, wrong),
-        )
-    else:
-        yield Cure(
-            "Have the system look at the right copy first, and start Python from this terminal",
-            (case.shell.search_first(folder),),
-        )
-
-
-def _reinstalling(case: Case, library: Library) -> tuple[str, ...]:
-    name, _, version = (library.package or "").partition(" ")
-    if library.problem == "damaged" and version and not version.endswith(")"):
-        return (case.shell.pip("install --force-reinstall --no-deps --no-cache-dir", f"{name}=={version}"),)
-    package = case.framework.package(case.stack) if case.framework else None
-    if package is None or (name and version.endswith(")")):
-        return ()
-    options = "install --force-reinstall --no-deps --no-cache-dir" if library.problem == "damaged" else "install"
-    return (case.shell.pip(options, f"{package.name}=={package.version}"),)
-
-
-@cures("library-damaged")
-def _damaged(case: Case) -> Iterator[Cure]:
-    for library in case.stack.predicted():
-        if library.origin == case.diagnosis.evidence[0]:
-            yield Cure(
-                f"Reinstall {library.package or 'the package that brought it'}, and make sure that the disk has room",
-                _reinstalling(case, library),
-            )
-            return
-
-
-@cures("import-order-decides")
-def _import_order(case: Case) -> Iterator[Cure]:
-    title = case.framework.title if case.framework else "that framework"
-    yield Cure(
-        f"In a program that uses both, import {title} first, and run one operation of it on the GPU before "
-        "the other is imported"
-    )
-
-
 @cures("library-needs-missing-file")
 def _lacks_file(case: Case) -> Iterator[Cure]:
+    if cure := inspected.restore(case):
+        yield cure
+        return
     lacking = tuple(
         library.lacks or library.file
         for library in case.stack.libraries
@@ -357,9 +294,8 @@ def _cudnn(case: Case) -> Iterator[Cure]:
     stack, framework = case.stack, case.framework
     build = framework.build(stack) if framework else None
     needs = case.diagnosis.needs or (build.cudnn.value if build and build.cudnn else None)
-    wrong = next((library for library in stack.predicted() if library.origin == case.diagnosis.evidence[0]), None)
-    if case.concerns("torch") and wrong:
-        yield Cure("Let pip restore the cuDNN that this PyTorch came with", _reinstalling(case, wrong))
+    if cure := inspected.restore(case):
+        yield cure
         return
     if case.concerns("torch"):
         yield from _shadowed(case)

@@ -211,7 +211,17 @@ def _companion(case: Case) -> Iterator[Cure]:
 
 def _as_required(case: Case) -> Cure:
     """On an examined machine the diagnosis names the requirement that is not met."""
-    return Cure("Install a release that it accepts", (case.shell.pip("install", *case.diagnosis.files),))
+    name = re.split(r"[<>=!~]", case.diagnosis.files[0])[0]
+    known = case.stack.inspection.requirements if case.stack.inspection else ()
+    clauses = dict.fromkeys(
+        clause for other in known if other.name == name for clause in other.specifier.split(",") if clause
+    )
+    return Cure("Install a release that it accepts", (case.shell.pip("install", name + ",".join(clauses)),))
+
+
+@cures("dependency-absent")
+def _absent(case: Case) -> Iterator[Cure]:
+    yield _as_required(case)
 
 
 @cures("numpy-too-new")
@@ -232,7 +242,9 @@ def _numpy_new(case: Case) -> Iterator[Cure]:
     elif not python or python.value.below("3.12" if limit == "1.24" else "3.13"):
         change = SetPackage("numpy", Version(companions.last_before("numpy", limit)))
         yield Cure(f"Keep NumPy below {limit}", (case.shell.pip("install", f"numpy<{limit}"),), (change,))
-    yield Cure("Or upgrade the package that the traceback ends in")
+    yield Cure(
+        "Or upgrade the framework" if case.stack.inspection else "Or upgrade the package that the traceback ends in"
+    )
 
 
 @cures("numpy-too-old")

@@ -74,8 +74,19 @@ def _install(stack: Stack, change: SetPackage) -> Stack:
     installed = Package(change.name, _PLANNED, change.version, change.variant)
     framework = frameworks.providing(change.name)
     if framework is None:
+        # What the old release asked for and failed to load goes with it.
+        inspection = stack.inspection and replace(
+            stack.inspection, requirements=tuple(old for old in stack.inspection.requirements if old.by != change.name)
+        )
         return replace(
-            stack, packages=(installed, *(package for package in stack.packages if package.name != change.name))
+            stack,
+            packages=(installed, *(package for package in stack.packages if package.name != change.name)),
+            libraries=tuple(
+                library
+                for library in stack.libraries
+                if companions.distribution_of(library.wanted_by or "") != change.name
+            ),
+            inspection=inspection,
         )
     replaced = {
         *framework.distributions,

@@ -20,6 +20,7 @@ _ADVICE = {
     "kernel-timed-out": "Give each step less work, or run on a GPU that drives no screen",
     "loss-not-a-number": "Lower the learning rate, and check the labels and inputs for values out of range",
     "bad-job-input": "Correct the file or the setting that the quoted line names. Write paths with forward slashes",
+    "package-hidden": "Rename that file, and delete its copy in __pycache__",
     "program-error": "Start from the quoted line, and from the last frame of the traceback that is in your own code",
 }
 

@@ -70,7 +70,7 @@ def _nearest_first(stack: Stack, framework: Framework, any_python: bool) -> Iter
 def _fits(stack: Stack, framework: Framework, variant: Variant) -> set[str]:
     targets = Fact(tuple(variant.architectures.split()), _TABLE) if variant.architectures else None
     build = Build(framework.name, cuda=Fact(variant.cuda, _TABLE), architectures=targets)
-    capability = max((gpu.capability for gpu in stack.gpus if gpu.capability), default=None)
+    capability = stack.capability
     found = fit_of(capability, build) if capability else None
     return {found[0]} if found else set()
 

@@ -38,6 +38,7 @@ class Framework:
     title: str
     distributions: tuple[str, ...]
     add_ons: tuple[str, ...] = ()  # packages with compiled code that links to its own
+    imports: tuple[str, ...] = ("numpy",)  # the dependencies without which it does not start, if it declares them
     components: tuple[str, ...] = ()  # the toolkit's libraries that it loads, cuDNN aside
     bundles_libraries = False  # its usual install brings CUDA and cuDNN
     follows_toolkit = False  # it compiles at run time, for whatever GPUs the installed toolkit knows

@@ -16,6 +16,7 @@ class Jax(Framework):
     title = "JAX"
     distributions = ("jax", "jaxlib")
     components = ("cudart", "cublas", "cufft", "cusolver", "cusparse", "cupti", "nvjitlink")
+    imports = ("numpy", "ml-dtypes", "scipy")
     reserves_memory = True
     probe = "import jax; jax.print_environment_info()"
 

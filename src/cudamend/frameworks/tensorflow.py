@@ -27,6 +27,7 @@ class TensorFlow(Framework):
     title = "TensorFlow"
     distributions = ("tensorflow", "tensorflow-gpu", "tf-nightly", "tf-nightly-gpu", *_NEVER_CUDA)
     components = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
+    imports = ("numpy", "absl-py", "keras", "ml-dtypes", "protobuf", "typing-extensions", "wrapt")
     add_ons = ("tensorflow_text", "tensorflow_addons", "tensorflow_io")
     reserves_memory = True
     probe = (
@@ -93,7 +94,8 @@ class TensorFlow(Framework):
             trial.open(guard, "import")
         trial.open(native, "import")
         _load_kernels(trial, folder)
-        trial.requirements += _breaking_dependencies(folder, version)
+        trial.requirements += _breaking_dependencies(folder)
+        trial.requirements += _keras_requirement(trial, version)
         info = folder / "python/platform/build_info.py"
         if re.search(r"is_cuda_build\W{1,4}False", text_of(info)):
             return Build(self.name, cpu_only=fact(True, info, "is_cuda_build is False"))
@@ -167,7 +169,7 @@ def _architectures(folder: Path, info: Path) -> Fact[tuple[str, ...]] | None:
     return None
 
 
-def _breaking_dependencies(folder: Path, version: Version | None) -> list[Requirement]:
+def _breaking_dependencies(folder: Path) -> list[Requirement]:
     """Limits that its own code shows, whatever its metadata allows."""
     found = []
     generated = folder / "core/framework/tensor_shape_pb2.py"
@@ -188,16 +190,22 @@ def _breaking_dependencies(folder: Path, version: Version | None) -> list[Requir
     types = folder / "python/framework/dtypes.py"
     if re.search(r"^[^#\n]*\bnp\.object\b", text_of(types), re.MULTILINE):
         found.append(("numpy", "<1.24", types, "uses np.object"))
-    if version and version.within("2.6", "2.15"):
-        found.append(
-            (
-                "keras",
-                "==2.6.*" if version.matches("2.6") else "<3",
-                folder / "__init__.py",
-                f"tf.keras of {version} is Keras {version.series}",
-            )
-        )
     return [
         Requirement("tensorflow", name, limit, Origin(str(path), None, why), breaks=True)
         for name, limit, path, why in found
     ]
+
+
+def _keras_requirement(trial: Trial, version: Version | None) -> list[Requirement]:
+    if version is None or version.below("2.6"):
+        return []
+    if trial.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True") and not version.below("2.15"):
+        origin = Origin("environment", None, "TF_USE_LEGACY_KERAS is set")
+        return [
+            Requirement(
+                "tensorflow", "tf-keras", f"=={version.series}.*", origin, absent=not trial.in_packages("tf_keras")
+            )
+        ]
+    limit = "==2.6.*" if version.matches("2.6") else "<3" if version.below("2.16") else ">=3"
+    origin = Origin(str(trial.folder), None, f"tf.keras of {version} works with keras{limit} only")
+    return [Requirement("tensorflow", "keras", limit, origin, breaks=True)]

@@ -15,6 +15,7 @@ class PyTorch(Framework):
     name = "torch"
     title = "PyTorch"
     distributions = ("torch",)
+    imports = ("typing-extensions",)
     add_ons = companions.COMPILED_AGAINST_TORCH
     bundles_libraries = True
     probe = (

@@ -97,7 +97,7 @@ class Trial:
                     found = self.open(
                         f"libcudnn_{part}.so.{major}", "some-programs" if part.startswith("adv") else need, caller
                     )
-                    graph = found if part == "graph" else graph
+                    graph = found if found and part == "graph" else graph
 
     def cuda_asked_for(self) -> Fact[Version] | None:
         """The CUDA major that the names of the libraries so far belong to."""

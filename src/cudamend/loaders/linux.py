@@ -102,6 +102,7 @@ class LinuxProcess:
     def _locate(self, name: str, asker: _Object, parent: _Object | None) -> tuple[_Object | None, Load]:
         if known := next((known for known in self._objects if name in known.names or name == known.elf.soname), None):
             return known, Load(name, known.path, known.how, asker.path)
+        denied = None
         for how, paths in self._places(name, asker):
             for path in paths:
                 try:
@@ -112,7 +113,7 @@ class LinuxProcess:
                     return None, Load(name, path, how, asker.path, "damaged", str(damage))
                 except OSError as error:
                     if error.errno == errno.EACCES:
-                        self._system.unreadable.add(path)
+                        denied = denied or (path if os.path.lexists(path) else os.path.dirname(path))
                     if error.errno in (errno.ENOENT, errno.EACCES) or not os.path.isdir(os.path.dirname(path)):
                         continue
                     self._system.unreadable.add(path)
@@ -124,7 +125,7 @@ class LinuxProcess:
                     self._objects.append(found := _Object(path, elf, how, parent, {path}))
                 found.names.add(name)
                 return found, Load(name, found.path, found.how, asker.path)
-        return None, Load(name, None, None, asker.path, "absent")
+        return None, Load(name, None, None, asker.path, "absent", denied and os.path.normpath(denied))
 
     def _places(self, name: str, asker: _Object) -> Iterator[tuple[str, list[str]]]:
         if "/" in name:

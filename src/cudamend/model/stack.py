@@ -94,6 +94,7 @@ class Package(Struct, frozen=True, omit_defaults=True):
     variant: str = ""  # the local version label, such as "cu121" or "cpu"
     overwritten_by: str | None = None  # the distribution whose files are in its place
     lost_file: str | None = None  # one of its files that is gone
+    hidden_by: str | None = None  # a stray file of the same name, which Python imports instead
 
 
 class Requirement(Struct, frozen=True, omit_defaults=True):
@@ -104,6 +105,7 @@ class Requirement(Struct, frozen=True, omit_defaults=True):
     specifier: str
     origin: Origin
     breaks: bool = False  # the import is known to fail without it; a mere declaration is often too strict
+    absent: bool = False  # Python finds no such module at all
 
 
 class Copy(Struct, frozen=True):
@@ -141,7 +143,7 @@ class Library(Struct, frozen=True, omit_defaults=True):
     how: str | None = None  # why this copy, such as "LD_LIBRARY_PATH"
     needed_by: str | None = None  # the path of the file that asks for it
     problem: Problem | None = None
-    detail: str | None = None  # the symbol or version that it lacks, or the damage
+    detail: str | None = None  # the symbol or version that it lacks, the damage, or a place that could not be read
 
 
 class Tool(Struct, frozen=True, omit_defaults=True):
@@ -201,6 +203,11 @@ class Stack(Struct, frozen=True, omit_defaults=True):
     @property
     def os(self) -> OperatingSystem | None:
         return self.platform.os.value if self.platform.os else None
+
+    @property
+    def capability(self) -> Version | None:
+        """Of the newest GPU: a desktop often has a small card for the screen beside the one that trains."""
+        return max((gpu.capability for gpu in self.gpus if gpu.capability), default=None)
 
     def trait(self, *traits: Trait) -> Fact[Trait] | None:
         return next((fact for fact in self.platform.traits if fact.value in traits), None)

@@ -26,7 +26,7 @@ def cuda_versions(stack: Stack) -> list[str]:
         )
     nvcc = next((tool for tool in (stack.inspection.tools if stack.inspection else ()) if tool.name == "nvcc"), None)
     rows.append((str(nvcc.version or "?") if nvcc else "none", "nvcc, which matters only for compiling extensions"))
-    return [f"CUDA {version:<5} {meaning}" for version, meaning in rows] if len(rows) > 1 else []
+    return [f"CUDA {version:<5} {meaning}" for version, meaning in rows] if len(rows) > 1 and stack.running else []
 
 
 def library_tree(stack: Stack) -> Iterator[str]:

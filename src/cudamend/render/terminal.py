@@ -55,7 +55,9 @@ class Screen:
         return "\n".join(lines).strip("\n")
 
     def _verdicts(self, report: Report, stack: Stack, faults: list[Finding]) -> Iterator[str]:
-        if stack.inspection and not stack.running and not faults:
+        if stack.inspection and not stack.running and not faults and report.gaps:
+            yield from self.paragraph("No framework could be examined; the reason is below.", bold=True)
+        elif stack.inspection and not stack.running and not faults:
             yield from self.paragraph(
                 "This Python has no framework that cudamend knows. Name another with --python.", bold=True
             )
@@ -63,7 +65,8 @@ class Screen:
             yield from self.paragraph("Nothing in this text is a GPU fault that cudamend knows.", bold=True)
         elif stack.inspection and not any(finding.severity == "error" for finding in faults):
             yield from self.paragraph(
-                f"{self._signs['info']} No error found: the driver answers, and the libraries will load.",
+                f"{self._signs['info']} No error "
+                f"found{' in what could be examined' if report.gaps else ': the driver answers, and the libraries will load'}.",
                 fg="green",
                 bold=True,
             )

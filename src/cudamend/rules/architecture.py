@@ -44,10 +44,7 @@ def fit_of(capability: Version, build: Build, toolkit: Fact[Version] | None = No
 
 
 def gpu_code(stack: Stack) -> Iterator[Diagnosis]:
-    # A desktop often has a small card for the screen beside the one that trains.
-    gpu = max(
-        (gpu for gpu in stack.gpus if gpu.capability), key=lambda gpu: gpu.capability or Version("0"), default=None
-    )
+    gpu = next((gpu for gpu in stack.gpus if gpu.capability == stack.capability), None)
     if gpu is None or gpu.capability is None or stack.trait("jetson"):
         return
     for framework, build in frameworks.builds(stack):

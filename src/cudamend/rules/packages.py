@@ -168,7 +168,9 @@ def dependency_limits(stack: Stack) -> Iterator[Diagnosis]:
                     f"{name} {dependency.version} is too new for {framework.title} {package.version}, which needs "
                     f"one below {limit}"
                 )
-                severity: Severity = "warning" if framework.name == "torch" or gpu_found(stack) else "error"
+                severity: Severity = (
+                    "warning" if (framework.name == "torch" and not stack.inspection) or gpu_found(stack) else "error"
+                )
                 impact = FATAL if stack.inspection and severity == "error" else PREDICTED
                 yield Diagnosis(
                     f"{name}-too-new", "likely", origins, summary, severity, subject=framework.name, impact=impact

@@ -64,7 +64,7 @@ def _secrets() -> list[tuple[str, str]]:
         (r"\b(GPU|MIG)-[0-9a-fA-F][\w/-]*", r"\1-xxxx"),
         (r"\b(?:hf_|gh[pousr]_|github_pat_|sk-|xox[abp]-|glpat-|AKIA)[\w-]{12,}", "TOKEN"),
         *([(rf"(?<![\w./-]){re.escape(home)}(?![\w.-])", "~")] if home else []),
-        (r"/(home|Users)/[^/:\s]+", r"/\1/USER"),
+        (r"/(home|Users)/(?:[^/:,]+(?=/)|[^/:\s]+)", r"/\1/USER"),
         *((_in_a_path(name), "USER") for name in sorted(filter(None, names - {"root"}))),
         *((_in_a_path(name), "HOST") for name in (host, host.partition(".")[0]) if name),
     ]
@@ -72,7 +72,10 @@ def _secrets() -> list[tuple[str, str]]:
 
 def _in_a_path(name: str) -> str:
     """A user called "torch" or "lib" must not change the packages and libraries, so those names are left alone."""
-    return rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])" if not _MEANINGFUL.fullmatch(name) else r"(?!)"
+    if _MEANINGFUL.fullmatch(name):
+        return r"(?!)"
+    # A short name turns up inside other words by chance.
+    return rf"(?<![A-Za-z]){re.escape(name)}" + (r"(?![A-Za-z])" if len(name) < 6 else "")
 
 
 def _redacted(value: Any, secrets: list[tuple[str, str]]) -> Any:

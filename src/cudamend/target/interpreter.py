@@ -17,7 +17,7 @@ def locate(module: str) -> str:
     except Exception:  # a finder from a .pth file can raise anything
         return ""
     folders = list(spec.submodule_search_locations or []) if spec else []
-    return folders[0] if folders else ""
+    return folders[0] if folders else (spec.origin or "") if spec else ""
 
 
 def read(path: str) -> str:

@@ -112,4 +112,12 @@ CODES = {
         "torch/lib/libcudnn_ops_infer.so.8: version 8.5.0",
         from_text=False,
     ),
+    "library-unreadable": Entry(
+        "library-not-on-path",
+        "A library is not found, and a place where it is looked for may not be read",
+        "The loader passes silently over what the user has no permission for. This follows an install as "
+        "root with a strict umask. Have the owner run chmod -R a+rX on it.",
+        "libcudnn.so.9: not found; libtorch_cuda.so asks for it, and may not read nvidia/cudnn/lib",
+        from_text=False,
+    ),
 }

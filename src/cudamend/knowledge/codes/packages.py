@@ -104,4 +104,11 @@ CODES = {
         "One package uses a name that the installed release of another does not have. This is not a CUDA fault.",
         "AttributeError: 'FreeTypeFont' object has no attribute 'getsize'",
     ),
+    "dependency-absent": Entry(
+        "dependency-mismatch",
+        "A package that the framework imports is not installed",
+        "It was removed, or the framework was installed without its dependencies. Install it.",
+        "tensorflow-2.15.1.dist-info: requires keras<2.16,>=2.15.0",
+        from_text=False,
+    ),
 }

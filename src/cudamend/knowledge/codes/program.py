@@ -83,4 +83,12 @@ CODES = {
         "appear on healthy machines too.",
         "E external/local_xla/xla/stream_executor/cuda/cuda_dnn.cc:9261] Unable to register cuDNN factory",
     ),
+    "package-hidden": Entry(
+        "code-or-data",
+        "A file of the framework's name hides the framework",
+        "Python looks in the script's folder and on PYTHONPATH before it looks at installed packages, so a "
+        "torch.py there is what `import torch` gets. Rename the file.",
+        "project/torch.py: is imported in its place",
+        from_text=False,
+    ),
 }

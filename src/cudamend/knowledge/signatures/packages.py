@@ -110,6 +110,7 @@ SIGNATURES = (
     message(
         "companion-rejected",
         "operator torchvision::nms does not exist",
+        "Could not find the operator torchvision::",
         "Couldn't load custom C++ ops",
         "No such operator torchvision::",
         "PyTorch and torchvision were compiled with different CUDA",

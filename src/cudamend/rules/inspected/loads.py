@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import permutations
 from pathlib import PurePosixPath
 
+from msgspec import structs
+
 from cudamend import frameworks
 from cudamend.knowledge import companions, libraries
 from cudamend.model.diagnosis import DEGRADED, FATAL, Diagnosis
@@ -77,6 +79,14 @@ def _other_series(stack: Stack, library: Library) -> Library | None:
 
 def _absent(stack: Stack, absent: list[Library]) -> Diagnosis:
     title = frameworks.FRAMEWORKS[absent[0].wanted_by or ""].title
+    if denied := absent[0].detail:
+        found = _conclude(
+            absent,
+            "library-unreadable",
+            f"{absent[0].file} is not found, and this user may not read {denied}",
+            folder=denied,
+        )
+        return structs.replace(found, confidence="likely")
     # Some names serve two CUDA majors, so files that are nowhere say more than those that are somewhere.
     nowhere = [library for library in absent if not copies_of(stack, library.file, library.folder)]
     if not nowhere:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cudamend import frameworks
 from cudamend.knowledge import companions
 from cudamend.model.diagnosis import FATAL, PREDICTED, Diagnosis
-from cudamend.model.stack import Package, Requirement, Stack
+from cudamend.model.stack import Origin, Package, Requirement, Stack
 from cudamend.model.version import Version
 
 
@@ -43,7 +43,11 @@ def _needs_loser(stack: Stack, loser: Package) -> bool:
 def lost_files(stack: Stack) -> Iterator[Diagnosis]:
     for package in stack.packages:
         owner = frameworks.providing(package.name)
-        if owner and package.lost_file and not package.overwritten_by:
+        if owner and package.hidden_by:
+            stray = Origin(package.hidden_by, None, "is imported in its place")
+            summary = f"`import {owner.name}` gets a file of that name, not the installed {owner.title}"
+            yield Diagnosis("package-hidden", "likely", (stray,), summary, subject=owner.name, impact=FATAL)
+        elif owner and package.lost_file and not package.overwritten_by:
             gone = package.lost_file.endswith("/__init__.py")
             summary = f"{package.name} is listed as installed, but its {package.lost_file} is gone"
             yield Diagnosis(
@@ -60,8 +64,24 @@ def lost_files(stack: Stack) -> Iterator[Diagnosis]:
 def requirements(stack: Stack) -> Iterator[Diagnosis]:
     for requirement in stack.inspection.requirements if stack.inspection else ():
         installed = stack.package(requirement.name)
-        if installed and installed.version and (unmet := _unmet(requirement, installed.version)):
+        if requirement.absent and not (installed and installed.version):
+            summary = f"{_asker(requirement)} needs {requirement.name}, which is not installed"
+            wanted = (f"{requirement.name}{requirement.specifier}",)
+            yield Diagnosis(
+                "dependency-absent",
+                "certain",
+                (requirement.origin,),
+                summary,
+                subject=requirement.by,
+                files=wanted,
+                impact=FATAL,
+            )
+        elif installed and installed.version and (unmet := _unmet(requirement, installed.version)):
             yield _describe(requirement, installed, installed.version, *unmet)
+
+
+def _asker(requirement: Requirement) -> str:
+    return frameworks.FRAMEWORKS[requirement.by].title if requirement.by in frameworks.FRAMEWORKS else requirement.by
 
 
 def _unmet(requirement: Requirement, version: Version) -> tuple[str, Version] | None:
@@ -85,8 +105,7 @@ def _unmet(requirement: Requirement, version: Version) -> tuple[str, Version] | 
 def _describe(
     requirement: Requirement, installed: Package, version: Version, operator: str, bound: Version
 ) -> Diagnosis:
-    asker = frameworks.FRAMEWORKS[requirement.by].title if requirement.by in frameworks.FRAMEWORKS else requirement.by
-    summary = f"{asker} needs {requirement.name}{requirement.specifier}, but {version} is installed"
+    summary = f"{_asker(requirement)} needs {requirement.name}{requirement.specifier}, but {version} is installed"
     too_new = operator.startswith("<") or version.above(bound)
     breaks = requirement.breaks
     if requirement.name in ("numpy", "protobuf"):

@@ -48,7 +48,7 @@ def _flaw(load: Load, asker: str) -> str | None:
     detail = load.detail or ""
     detail = detail if len(detail) <= _SYMBOL_SHOWN else f"{detail[:_SYMBOL_SHOWN]}..."
     if load.problem == "absent":
-        return f"not found; {asker} asks for it"
+        return f"not found; {asker} asks for it" + (f", and may not read {load.detail}" if load.detail else "")
     if load.problem in ("version", "symbol"):
         return (
             f"needs {detail}, which no loaded file has"

@@ -39,9 +39,17 @@ class Distribution:
 
     @cached_property
     def _sizes_now(self) -> dict[Path, int | None]:
-        return {path: os.path.getsize(path) if os.path.exists(path) else None for path in self.key_files}
+        sizes: dict[Path, int | None] = {}
+        for path in self.key_files:
+            try:
+                sizes[path] = path.stat().st_size
+            except FileNotFoundError:
+                sizes[path] = None
+            except OSError:
+                continue  # unreadable is not lost
+        return sizes
 
-    @property
+    @cached_property
     def changed(self) -> set[Path]:
         return {path for path, size in self._sizes_now.items() if size not in (None, self.key_files[path])}
 

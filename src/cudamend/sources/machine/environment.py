@@ -8,21 +8,27 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cudamend.frameworks import FRAMEWORKS, Framework
+from cudamend.frameworks import FRAMEWORKS, Framework, providing
 from cudamend.frameworks.trial import Step, Trial, fact
 from cudamend.knowledge import companions, libraries
 from cudamend.loaders import Process
 from cudamend.loaders.linux import LinuxProcess, LinuxSystem
 from cudamend.model.merge import merge
-from cudamend.model.stack import Inspection, Origin, Package, Requirement, Stack, Tool
+from cudamend.model.stack import Inspection, Origin, Package, Stack, Tool
 from cudamend.model.version import Version
 from cudamend.sources.machine.child import NoAnswer, output_of
 from cudamend.sources.machine.describe import describe_disk, describe_loads
 from cudamend.sources.machine.distributions import Distribution, list_distributions
 from cudamend.sources.machine.files import Provenance, copies_on_disk
 from cudamend.sources.machine.interpreter import Interpreter
+from cudamend.sources.machine.requirements import declared_requirements, module_of
 
-MODULES = (*FRAMEWORKS, *(add_on for framework in FRAMEWORKS.values() for add_on in framework.add_ons))
+MODULES = (
+    *FRAMEWORKS,
+    *dict.fromkeys(
+        module_of(name) for framework in FRAMEWORKS.values() for name in (*framework.add_ons, *framework.imports)
+    ),
+)
 _ADD_ON_FILES_READ = 2
 _TOOL_SECONDS = 2
 
@@ -55,8 +61,7 @@ class Environment:
         )
         stack = merge(stack, describe_disk(copies, searched, self._provenance))
         self._gaps += [
-            f"{path} cannot be opened: it is a loop of links, or not readable"
-            for path in sorted(self._system.unreadable)[:5]
+            f"{path} cannot be opened; it may be a loop of links" for path in sorted(self._system.unreadable)[:5]
         ]
         nvcc = shutil.which("nvcc", path=self._interpreter.environ.get("PATH"))
         tools = (self._tool("nvcc", Path(nvcc), None),) if nvcc else ()
@@ -70,10 +75,19 @@ class Environment:
         checked = [found for framework in FRAMEWORKS.values() for found in self._family(framework)]
         checked += [found for found in self._distributions if found.name.startswith(companions.WHEELS_SHARING_A_FOLDER)]
         for distribution in self._distributions:
-            yield distribution.package(checked if distribution in checked else None)
+            package = distribution.package(checked if distribution in checked else None)
+            owner = providing(distribution.name) if distribution in checked else None
+            yield structs.replace(package, hidden_by=self._stray_file(owner.name)) if owner else package
+
+    def _stray_file(self, module: str) -> str | None:
+        """The current folder counts too: it is mostly the script's, which Python searches first."""
+        candidates = (os.path.abspath(f"{module}.py"), self._interpreter.modules.get(module, ""))
+        return next((path for path in candidates if path.endswith(".py") and os.path.isfile(path)), None)
 
     def _folder(self, module: str) -> Path | None:
         folder = self._interpreter.modules.get(module)
+        if folder and os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):
+            self._gaps.append(f"this user may not read {folder}, so `import {module}` will not work either")
         # Any folder of that name counts as a namespace package, such as a checkout of tensorflow/models.
         return Path(folder) if folder and os.path.exists(f"{folder}/__init__.py") else None
 
@@ -138,7 +152,10 @@ class Environment:
             libraries=tuple(loads),
             inspection=Inspection(
                 tools=tuple(self._tool(name, path, framework.name) for name, path in trial.tools.items()),
-                requirements=(*trial.requirements, *self._declared_requirements(framework, provider)),
+                requirements=(
+                    *trial.requirements,
+                    *declared_requirements(framework, provider, self._distributions, self._interpreter),
+                ),
             ),
         )
 
@@ -156,46 +173,6 @@ class Environment:
         for path in main[:_ADD_ON_FILES_READ]:
             trial.open(path, "import", every_symbol=True)
         return [step for step in trial.steps if step.load.problem or step.load.needed_by is None]
-
-    def _declared_requirements(self, framework: Framework, provider: Distribution | None) -> Iterator[Requirement]:
-        """What the framework asks of its touchy dependencies, and what its companions ask of it."""
-        from packaging.requirements import InvalidRequirement
-        from packaging.requirements import Requirement as Declaration
-
-        python = self._interpreter.version
-        markers = {"python_version": ".".join(python.split(".")[:2]), "python_full_version": python, "extra": ""}
-        companion_names = {
-            *map(companions.distribution_of, framework.add_ons),
-            *companions.PURE_COMPANIONS.get(framework.name, ()),
-        }
-        for distribution in self._distributions:
-            wanted = (
-                companions.TOUCHY_DEPENDENCIES
-                if distribution is provider
-                else framework.distributions
-                if distribution.name in companion_names
-                else ()
-            )
-            for line in distribution.declared if wanted else ():
-                if not line.lower().replace("_", "-").startswith(wanted):
-                    continue
-                try:
-                    declaration = Declaration(line)
-                except InvalidRequirement:
-                    continue
-                name = declaration.name.lower().replace("_", "-")
-                if (
-                    name in wanted
-                    and declaration.specifier
-                    and (declaration.marker is None or declaration.marker.evaluate(markers))
-                ):
-                    origin = Origin(str(distribution.folder), None, f"requires {name}{declaration.specifier}")
-                    yield Requirement(
-                        framework.name if distribution is provider else distribution.name,
-                        name,
-                        str(declaration.specifier),
-                        origin,
-                    )
 
     def _tool(self, name: str, path: Path | None, wanted_by: str | None) -> Tool:
         if path is None:

@@ -80,10 +80,10 @@ class Provenance:
     @cached_property
     def _from_pip(self) -> dict[str, Distribution]:
         """Of two that installed the same file, the one whose size it has."""
+        claims = [(path, found) for found in self._distributions for path in found.key_files]
         return {
             os.path.realpath(path): found
-            for found in self._distributions
-            for path in found.key_files.keys() - found.changed
+            for path, found in sorted(claims, key=lambda claim: claim[0] not in claim[1].changed)
         }
 
     @cached_property

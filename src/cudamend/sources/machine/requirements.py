@@ -1,0 +1,66 @@
+"""What a framework asks of its dependencies, and what its companions ask of it, from their metadata."""
+
+from collections.abc import Iterator
+
+from packaging.requirements import InvalidRequirement
+from packaging.requirements import Requirement as Declaration
+
+from cudamend.frameworks import Framework
+from cudamend.knowledge import companions
+from cudamend.model.stack import Origin, Requirement
+from cudamend.sources.machine.distributions import Distribution
+from cudamend.sources.machine.interpreter import Interpreter
+
+_MODULES = {"absl-py": "absl", "protobuf": "google"}
+
+
+def module_of(distribution: str) -> str:
+    return _MODULES.get(distribution, distribution.replace("-", "_"))
+
+
+def declared_requirements(
+    framework: Framework, provider: Distribution | None, distributions: list[Distribution], interpreter: Interpreter
+) -> Iterator[Requirement]:
+    companion_names = {
+        *map(companions.distribution_of, framework.add_ons),
+        *companions.PURE_COMPANIONS.get(framework.name, ()),
+    }
+    for distribution in distributions:
+        if distribution is provider:
+            for name, specifier, origin in _declared(
+                distribution, (*companions.TOUCHY_DEPENDENCIES, *framework.imports), interpreter
+            ):
+                absent = name in framework.imports and not interpreter.modules.get(module_of(name))
+                if absent or (specifier and name in companions.TOUCHY_DEPENDENCIES):
+                    yield Requirement(framework.name, name, specifier, origin, absent=absent)
+        elif distribution.name in companion_names:
+            yield from (
+                Requirement(distribution.name, *found)
+                for found in _declared(distribution, framework.distributions, interpreter)
+            )
+        elif distribution.name == "ml-dtypes" and distribution.name in framework.imports:
+            # It is compiled, and a build that asks for NumPy 2 does not load under 1.
+            for name, specifier, origin in _declared(distribution, ("numpy",), interpreter):
+                if specifier.startswith(">=2"):
+                    yield Requirement(distribution.name, name, ">=2", origin, breaks=True)
+
+
+def _declared(
+    distribution: Distribution, names: tuple[str, ...], interpreter: Interpreter
+) -> Iterator[tuple[str, str, Origin]]:
+    python = interpreter.version
+    markers = {"python_version": ".".join(python.split(".")[:2]), "python_full_version": python, "extra": ""}
+    for line in distribution.declared:
+        if not line.lower().replace("_", "-").startswith(names):
+            continue
+        try:
+            declaration = Declaration(line)
+        except InvalidRequirement:
+            continue
+        name = declaration.name.lower().replace("_", "-")
+        if name in names and (declaration.marker is None or declaration.marker.evaluate(markers)):
+            yield (
+                name,
+                str(declaration.specifier),
+                Origin(str(distribution.folder), None, f"requires {name}{declaration.specifier}"),
+            )
