@@ -59,8 +59,8 @@ def env_doctor(python: Path, env: dict[str, str], target: Path) -> None:
     env = env | {"PYTHONPATH": str(target)}
     output = subprocess.run(command, env=env, capture_output=True, text=True).stdout
     [cost] = best(3, command, env=env)
-    print(f"  env-doctor check: {cost.seconds:.2f} s and {cost.megabytes:.0f} MB. On TensorFlow it says:")
-    for line in re.findall(r".*(?:tensorflow|ompatible).*", output, re.IGNORECASE)[:4]:
+    print(f"  env-doctor check: {cost.seconds:.2f} s and {cost.megabytes:.0f} MB. Its complaints:")
+    for line in re.findall(r"(?:\u274c|\u26a0).*", output):
         print(f"    {line.strip()}")
 
 

@@ -207,7 +207,8 @@ def test_stored_snapshot_of_format_1_opens(save):
     [
         ('{"cudamend_snapshot": 1, "stack": {"gpus": [', "not a whole snapshot"),
         ('{"cudamend_snapshot": 1, "stack": {"toolkits": [{"value": 7}]}}', "not a whole snapshot"),
-        ('{"cudamend_snapshot": 2, "other": 1}', "needs a newer cudamend"),
+        ('{"other": 1, "cudamend_snapshot": 2}', "needs a newer cudamend"),
+        ('Here it is: {"cudamend_snapshot": 1}', "among other text"),
     ],
 )
 def test_bad_snapshot(text, reason):

@@ -69,7 +69,7 @@ def test_control_codes_and_markup_stay_text():
             [sys.executable, "-m", "cudamend", "explain", *flags, "-"],
             input=hostile.encode(),
             capture_output=True,
-            env=os.environ | {"PYTHONUTF8": "1"},
+            env=os.environ | {"PYTHONUTF8": "1", "COLUMNS": "120"},
         ).stdout.decode()
         assert "[bold]x[/bold]" in output
         assert not set(output) & set("\x1b\x07\x9b\u202e")

@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+from functools import cache
 
 import pytest
 from support import CUDNN_LINE, REPORTS, THREADS, first, run
@@ -45,21 +46,20 @@ DAMAGE = {
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "curly quotes": lambda text: re.sub(r"'([^'\n]*)'", "\u2018\\1\u2019", text),
 }
-TEXTS = {**THREADS, **{report["id"]: report["text"] for report in REPORTS}}
 
 
+@cache
 def verdict(text):
     return [finding.cause for finding in cudamend.explain(text).findings[:1]]
 
 
-@pytest.fixture(scope="module")
-def clean():
-    return {name: verdict(text) for name, text in TEXTS.items()}
-
-
+@pytest.mark.parametrize("step", [4, pytest.param(1, marks=pytest.mark.real)], ids=["quick", "all"])
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_same_verdict(damage, clean):
-    assert [name for name, text in TEXTS.items() if verdict(DAMAGE[damage](text)) != clean[name]] == []
+def test_same_verdict(damage, step):
+    """The quick run gives each kind of damage the threads and another quarter of the reports."""
+    reports = REPORTS[list(DAMAGE).index(damage) % step :: step]
+    texts = {**THREADS, **{report["id"]: report["text"] for report in reports}}
+    assert [name for name, text in texts.items() if verdict(DAMAGE[damage](text)) != verdict(text)] == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])

@@ -64,12 +64,8 @@ class Screen:
         elif not report.recognised:
             yield from self.paragraph("Nothing in this text is a GPU fault that cudamend knows.", bold=True)
         elif stack.inspection and not any(finding.severity == "error" for finding in faults):
-            yield from self.paragraph(
-                f"{self._signs['info']} No error "
-                f"found{' in what could be examined' if report.gaps else ': the driver answers, and the libraries will load'}.",
-                fg="green",
-                bold=True,
-            )
+            scope = " in what could be examined" if report.gaps else ": the driver answers, and the libraries will load"
+            yield from self.paragraph(f"{self._signs['info']} No error found{scope}.", fg="green", bold=True)
         elif not report.findings:
             yield from self.paragraph(f"{self._signs['info']} No fault shows in this text.", bold=True)
         shown: set[tuple[str, ...]] = set()

@@ -42,7 +42,10 @@ def from_json(source: str, chunks: Iterable[str]) -> Stack:
         text += chunk
         if len(text) > LIMIT_MB * 1_000_000:
             raise InputError(f"{source} is over the {LIMIT_MB} MB limit for snapshots")
-    content = text[text.index("{") :].rstrip().removesuffix("```").encode(errors="replace")
+    text = re.sub(r"^```\w*", "", text.strip()).removesuffix("```").strip()
+    if not text.startswith("{"):
+        raise InputError(f"{source} holds a snapshot among other text; save the snapshot as a file of its own")
+    content = text.encode(errors="replace")
     try:
         if (found := msgspec.json.decode(content, type=_Header).cudamend_snapshot) != FORMAT:
             raise InputError(f"{source} is a snapshot of format {found}, which needs a newer cudamend")

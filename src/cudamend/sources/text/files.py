@@ -16,7 +16,6 @@ CHUNK = 512 * 1024
 _NOTEBOOK_START = re.compile(
     r'\s*\{\s*"(?:cells|nbformat(?:_minor)?)"\s*:|\s*\{\s*"metadata"\s*:.{0,4000}"(?:cells|nbformat)"', re.DOTALL
 )
-_SNAPSHOT_START = re.compile(r'\s*(?:```\w*\s*)?\{\s*"cudamend_snapshot"')
 # Escape, backspace, bell and NUL occur in real logs; the other control codes do not.
 _NEVER_IN_TEXT = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
@@ -44,7 +43,7 @@ def _excerpts(source: str, chunks: Iterator[str]) -> Content:
     sample = start.replace("\0", "")[:8192]
     if (whole and not sample.strip()) or len(_NEVER_IN_TEXT.findall(sample)) * 50 > len(sample):
         raise InputError(f"{source} is a binary file, not a log; unpack it, or copy the text out of it")
-    if _SNAPSHOT_START.match(start):
+    if '"cudamend_snapshot"' in start:
         from cudamend.sources import snapshot
 
         return snapshot.from_json(source, chain([start], chunks))
