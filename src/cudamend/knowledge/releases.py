@@ -39,6 +39,7 @@ def table(framework: str) -> Table:
     return msgspec.json.decode(content, type=Table, dec_hook=lambda _, text: Version(text))
 
 
+@cache
 def release(framework: str, version: Version) -> Release | None:
     """None for a release that the table lacks: nothing is guessed about it."""
     if len(version.parts) < 2:
