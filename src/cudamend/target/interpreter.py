@@ -8,7 +8,6 @@ sys.path[:] = [entry for entry in sys.path if entry]
 import importlib.util  # noqa: E402
 import json  # noqa: E402
 import os  # noqa: E402
-import site  # noqa: E402
 
 
 def locate(module: str) -> str:
@@ -37,7 +36,6 @@ def main() -> None:
         "binary": os.readlink("/proc/self/exe"),
         "prefix": sys.prefix,
         "path": [os.path.abspath(entry) for entry in sys.path],
-        "user_site": getattr(site, "USER_SITE", None) if getattr(site, "ENABLE_USER_SITE", False) else None,
         "modules": {module: locate(module) for module in sys.argv[1:]},
         "environ": environ,
         "mapped": sorted(set(mapped)),

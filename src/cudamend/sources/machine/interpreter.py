@@ -22,7 +22,6 @@ class Interpreter(Struct):
     binary: str
     prefix: str
     path: list[str]
-    user_site: str | None
     modules: dict[str, str]
     environ: dict[str, str]
     mapped: list[str]
