@@ -10,6 +10,10 @@ import subprocess
 import sys
 from importlib import import_module, metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[2]
 CARRIED = ROOT / ".gpu-deps"
@@ -25,10 +29,18 @@ def requirements() -> list[str]:
     return [line for line in re.findall(r'^\s*"(.+?)"', block, re.MULTILINE) if not re.match(r"uv[<>=]", line)]
 
 
+def needed_by(python: str) -> list["Requirement"]:
+    """The requirements whose markers hold for this version of Python."""
+    from packaging.requirements import Requirement
+
+    needs = map(Requirement, requirements())
+    return [need for need in needs if not need.marker or need.marker.evaluate({"python_version": python})]
+
+
 def prepare() -> int:
     """Fill the carried folder for each Python version, since the other machine's may differ from this one's."""
-    wanted = [line.partition(";")[0] for line in requirements()]  # pip would judge a marker by this Python
     for python in dict.fromkeys((*_PYTHONS, _THIS_PYTHON)):
+        wanted = [f"{need.name}{need.specifier}" for need in needed_by(python)]  # pip judges markers by this Python
         print(f"Downloading for Python {python} ...", flush=True)
         shutil.rmtree(CARRIED / python, ignore_errors=True)
         options = ["--target", str(CARRIED / python), "--python-version", python, "--only-binary=:all:", "--no-compile"]
@@ -65,15 +77,10 @@ def _works(python: str, folders: list[str]) -> bool:
 
 
 def _all_installed() -> bool:
-    from packaging.requirements import Requirement
-
     for module in ("msgspec", "ahocorasick_rs"):  # compiled, and perhaps for another machine
         import_module(module)
-    return all(
-        need.specifier.contains(metadata.version(need.name), prereleases=True)
-        for need in map(Requirement, requirements())
-        if not need.marker or need.marker.evaluate()
-    )
+    needs = needed_by(_THIS_PYTHON)
+    return all(need.specifier.contains(metadata.version(need.name), prereleases=True) for need in needs)
 
 
 if __name__ == "__main__":
