@@ -40,6 +40,19 @@ def test_a_placeholder_on_the_index(name, version, command):
     assert finding.code == "placeholder-package" and command in finding.remedies[0].commands[0]
 
 
+@pytest.mark.parametrize("name", ["pytorch", "sklearn", "tensorflow-gpu"])
+@pytest.mark.parametrize(
+    "text", ["I failed to build {} from source", "ops.cpp:3:1: error: no such type\nERROR: Failed building wheel for {}"]
+)
+def test_a_real_build_under_a_placeholders_name(text, name):
+    assert first(text.format(name)).code == "build-failed"
+
+
+def test_a_placeholder_is_known_by_its_own_words():
+    text = 'You tried to install "pytorch". The package named for PyTorch is "torch"\nFailed building wheel for pytorch'
+    assert first(text).code == "placeholder-package"
+
+
 def test_a_local_project_that_fails_after_it_is_not_taken_for_it():
     text = "Collecting sklearn\n  Downloading sklearn-0.0.tar.gz\nProcessing ./ops\nerror: subprocess-exited-with-error"
     assert first(text).code == "build-failed"

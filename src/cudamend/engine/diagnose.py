@@ -36,7 +36,8 @@ def diagnose(stack: Stack) -> list[Diagnosis]:
 def _with_ending_judged(stack: Stack, known: list[Diagnosis]) -> list[Diagnosis]:
     """Add what the structure of the failure says, if the known messages do not account for it."""
     found = list(known)
-    for judge in (failed_build, missing_elsewhere, partial(other_library, stack), refused_import, refused_parallelism):
+    build, library = partial(failed_build, stack), partial(other_library, stack)
+    for judge in (build, missing_elsewhere, library, refused_import, refused_parallelism):
         found += judge(unexplained(stack, found))
     if not any(one.severity == "error" for one in found):
         found += by_topic(stack)

@@ -13,7 +13,7 @@ from cudamend.findings.fault import FATAL, Diagnosis, Fault
 from cudamend.findings.memory.host import RAM_EXHAUSTED
 from cudamend.model.actions import Install, Run, RunCudamend, SearchFolder, SetVariable, SystemInstall
 from cudamend.model.message import Message, wording
-from cudamend.model.stack import Failure
+from cudamend.model.stack import Failure, Stack
 
 
 class FailedBuild(Struct, frozen=True):
@@ -24,6 +24,12 @@ class FailedBuild(Struct, frozen=True):
 SUBMODULES_ABSENT = Message(
     "submodules-absent", "does not contain a CMakeLists.txt file", "If you forgot the '--recursive' flag",
     "Did you run 'git submodule update", circumstantial=True,
+)  # fmt: skip
+# The refusing release, as an installer fetches it, or its own words. The name alone may be a build from source.
+PLACEHOLDER_SHOWN = Message(
+    "placeholder-shown", "pytorch-1.0.2", "tensorflow-gpu-2.12.0", wording("sklearn-0.0", after=r"\.post"),
+    'You tried to install "pytorch"', "The 'sklearn' PyPI package is deprecated",
+    'The "tensorflow-gpu" package has been removed', circumstantial=True,
 )  # fmt: skip
 BUILD_FAILED = Fault(
     "build-failed", "build-failed", "A package could not be compiled",
@@ -67,13 +73,13 @@ BUILD_RAN_OUT_OF_MEMORY = Fault(
 )  # fmt: skip
 
 
-def failed_build(ending: Failure | None) -> Iterator[Diagnosis]:
+def failed_build(stack: Stack, ending: Failure | None) -> Iterator[Diagnosis]:
     """Diagnose a failed build that no other diagnosis accounts for."""
     if ending is None or ending.kind != "build":
         return
     module = ending.missing.path if ending.missing and ending.missing.kind == "module" else ""
     facts = FailedBuild(ending.name, module)
-    if retired := RETIRED.get(ending.name):
+    if (retired := RETIRED.get(ending.name)) and stack.seen(PLACEHOLDER_SHOWN):
         summary = f"{ending.name} is a placeholder that fails as it installs; the package is called {retired.successor}"
         yield Diagnosis(PLACEHOLDER_PACKAGE, "likely", (ending.origin,), summary, facts=facts, impact=FATAL)
     elif framework := frameworks.FRAMEWORKS.get(module):
