@@ -79,16 +79,20 @@ class Bench:
             raise Skipped(reason[1])
         return output
 
-    def training_peak(self, folder: str, batch: int, context: int) -> int:
-        """Return the bytes that real training of the model in this folder takes."""
-        command = [str(self.python), "-B", str(_IN_TARGET / "training_peak.py"), folder, str(batch), str(context)]
-        with started(command, self.environ) as child:
-            output = child.wait(self.seconds)
+    def training_peak(self, config: Mapping[str, Any], job: Mapping[str, Any]) -> int:
+        """Return the bytes that real training of this model takes."""
+        with tempfile.TemporaryDirectory() as folder:
+            cases = Path(folder, "cases.jsonl")
+            cases.write_text(json.dumps({"config": config, "job": job, "trainer": False, "limits": []}), "ascii")
+            command = [str(self.python), "-B", str(_IN_TARGET / "training_peak.py"), str(cases)]
+            with started(command, self.environ) as child:
+                output = child.wait(self.seconds)
         if output.stdout.startswith("not offered: "):
             raise Skipped(output.stdout.removeprefix("not offered: "))
-        if not last_line(output.stdout).isdigit():
-            raise Failed(f"the model did not train: {last_line(output.stderr)}")
-        return int(last_line(output.stdout))
+        result = json.loads(output.stdout or "{}")
+        if "peak" not in result:
+            raise Failed(f"the model did not train: {result.get('error') or last_line(output.stderr)}")
+        return int(result["peak"])
 
     def explain_saved(self, expected: str, *names: str) -> str | None:
         """Return the first code that `explain` gives for these saved outputs, and mark them for the replay test."""

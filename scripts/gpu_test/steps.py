@@ -128,8 +128,8 @@ def _verify_passes(bench: Bench) -> str:
 def _forecast_holds(bench: Bench) -> str:
     with _idle_gpu(bench), tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(_SMALL_LLAMA), encoding="ascii")
-        real = bench.training_peak(folder, 2, 1024)
-        forecast = bench.report("fit", folder, "--batch", "2", "--context", "1024")[1]["peak_bytes"]
+        _, report = bench.report("fit", folder, "--batch", "2", "--context", "1024")
+        forecast, real = report["peak_bytes"], bench.training_peak(_SMALL_LLAMA, report["forecast"]["job"])
     said = f"{forecast // _MIB} MiB were forecast, and {real // _MIB} MiB were taken"
     if abs(forecast / real - 1) > 0.1:
         raise Failed(said)

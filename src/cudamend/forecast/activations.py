@@ -1,7 +1,7 @@
 """The bytes that autograd keeps for one token, operation by operation, as transformers and PEFT write the layers."""
 
 from cudamend.forecast.architecture import Architecture, Layer, Linear
-from cudamend.forecast.job import Job
+from cudamend.forecast.job import Card, Job
 
 _FP32 = 4
 # The tensors that an activation function keeps beside its output. Some are written out as several operations.
@@ -26,6 +26,37 @@ def kept_by_layer(model: Architecture, layer: Layer, job: Job) -> float:
     norms = model.norms * _norm(model, model.hidden, job.weight_bytes, job)
     masks = model.dropouts * model.hidden
     return norms + masks + _inputs(model, layer, job) + _attention(model, layer, job) + _mlp(model, layer, job)
+
+
+def added_on_a_gpu(model: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
+    """What a layer keeps beyond `kept_by_layer`, which is the count on a CPU, through CUDA's choice of kernels."""
+    return unfused_attention(model, layer, job, card) + promoted(model, layer, job)
+
+
+def unfused_attention(model: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
+    """Only the flash and cuDNN kernels take grouped keys. Without those, sdpa writes the scores out, in fp32."""
+    attention = model.attention
+    grouped = attention.kv_heads < attention.heads and not _is_masked(layer, job)
+    if job.attention != "sdpa" or not grouped or not (job.precision == "fp32" or (card and card.before_ampere)):
+        return 0
+    fused = (attention.heads + attention.kv_heads) * (attention.key_size + attention.value_size) * job.compute_bytes
+    output = attention.heads * attention.value_size * job.compute_bytes * (job.method == "full")
+    scores = job.context * (2.25 if attention.dropout else 1)  # with the dropout's result and its mask
+    return attention.heads * (scores + 2 * attention.key_size + attention.value_size) * _FP32 + output - fused
+
+
+def promoted(model: Architecture, layer: Layer, job: Job) -> float:
+    """Trainer's bf16=True turns autocast on for weights in half precision too, and that computes some steps in fp32."""
+    if job.weight_bytes != 2:
+        return 0
+    scores = 0
+    if job.attention == "eager" and not model.attention.softmax_in_fp32:
+        scores = model.attention.heads * job.context * (2 if model.attention.dropout else 4)
+    if model.norm != "layer":
+        return scores
+    # Each trained matrix that follows a norm casts its output back for itself.
+    casts = sum(linear.role in ("key", "value") for linear in layer.linears) if job.method == "full" else 0
+    return scores + 2 * model.hidden * (model.norms + casts)
 
 
 def kept_outside_layers(model: Architecture, job: Job) -> float:
@@ -80,9 +111,13 @@ def _source(model: Architecture, linear: Linear) -> str:
     return "mlp" if linear.role == "up" and not model.parallel else "attention"
 
 
+def _is_masked(layer: Layer, job: Job) -> bool:
+    return job.attention == "sdpa" and layer.window is not None and job.context >= layer.window
+
+
 def _attention(model: Architecture, layer: Layer, job: Job) -> float:
     attention, size = model.attention, job.compute_bytes
-    masked = job.attention == "sdpa" and layer.window is not None and job.context >= layer.window
+    masked = _is_masked(layer, job)
     # Only a fused kernel without a mask reads grouped keys and values as they are.
     kv_heads = attention.heads if masked or job.attention == "eager" else attention.kv_heads
     values = attention.heads * attention.key_size + kv_heads * (attention.key_size + attention.value_size)
@@ -98,7 +133,8 @@ def _attention(model: Architecture, layer: Layer, job: Job) -> float:
 def _mlp(model: Architecture, layer: Layer, job: Job) -> float:
     # A gate's product keeps both its factors. ReLU keeps its output, which a trained matrix has kept already.
     tensors = _KEPT_BY.get(model.activation, 1) + (2 if model.gated else 0) or job.method != "full"
-    kept = tensors * layer.width * job.compute_bytes
+    # A matrix in 4 bits answers in the type of its input, whatever autocast says.
+    kept = tensors * layer.width * (job.weight_bytes if job.method == "qlora" else job.compute_bytes)
     if experts := layer.experts:
         trained = job.method == "full" or adapts_experts(layer, job)
         each = (tensors + trained + 3 * experts.clamped) * experts.width + (2 + trained) * model.hidden

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from cudamend.forecast.activations import promoted, unfused_attention
 from cudamend.forecast.config import Config, has_other_towers
 from cudamend.forecast.demand import demand_of
 from cudamend.forecast.job import MIB, Card, Job
@@ -67,6 +68,11 @@ def _training(model: Model, job: Job, card: Card | None) -> Iterator[str]:
             f"Attention is {kernel}, checkpointing is {'on' if job.checkpointing else 'off'}, and gradients are "
             f"{'' if job.accumulation else 'not '}accumulated"
         )
+        if any(unfused_attention(architecture, layer, job, card) for layer in architecture.layers):
+            where = "in fp32" if job.precision == "fp32" else "on this GPU"
+            yield f"A batch has no padding. Then sdpa has no fused kernel for this model {where}, and keeps all scores"
+        if any(promoted(architecture, layer, job) for layer in architecture.layers):
+            yield "Autocast is on, as under Trainer's bf16=True or fp16=True. Without it the activations are smaller"
     if architecture and job.method != "full":
         yield f"LoRA of rank {job.rank} on {_TARGETS[job.targets]} trains {trained_parameters(model, job):,} parameters"
     if job.method == "qlora" and not model.bits and (experts := expert_weights(model, are_linears=True)):

@@ -9,7 +9,7 @@ from cudamend.forecast import serving, training
 from cudamend.forecast.job import MIB, Card, Job, Moment
 from cudamend.forecast.weights import Model
 
-_CONTEXT, _NCCL = 600 * MIB, 1500 * MIB  # outside PyTorch's allocator
+_CONTEXT, _NCCL = 800 * MIB, 1500 * MIB  # outside PyTorch's allocator
 _LARGEST = {"batch": 1 << 16, "context": 1 << 20}
 
 
@@ -27,7 +27,7 @@ class Demand(NamedTuple):
 
 
 def demand_of(model: Model, job: Job, card: Card | None) -> Demand:
-    moments = serving.moments(model, job, card) if job.method == "serve" else training.moments(model, job)
+    moments = serving.moments(model, job, card) if job.method == "serve" else training.moments(model, job, card)
     return Demand(moments, _CONTEXT + _NCCL * (job.gpus > 1))
 
 

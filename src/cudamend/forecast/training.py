@@ -6,17 +6,17 @@ Sources: torch.optim, DistributedDataParallel, FSDP, PEFT, bitsandbytes, and Dee
 from msgspec.structs import replace
 
 from cudamend.forecast import activations
-from cudamend.forecast.architecture import Architecture
-from cudamend.forecast.job import MIB, Job, Moment
+from cudamend.forecast.architecture import Architecture, Layer
+from cudamend.forecast.job import MIB, Card, Job, Moment
 from cudamend.forecast.weights import Model, weight_bytes
 
 ACTIVATIONS, LOGITS, OPTIMIZER_STATE = "activations", "logits", "optimizer's state"
 _WEIGHTS, _GRADIENTS, _COPIES, _BUFFERS = "weights", "gradients", "copies of weights", "buffers between GPUs"
 _FP32 = 4
-_WORKSPACES = 17 * MIB  # cuBLAS has one for the forward pass and one for the backward pass
+_WORKSPACES = 66 * MIB  # cuBLAS has one for the forward pass and one for the backward pass; these are Hopper's
 _ZERO_BUCKET = 500_000_000  # values
 # Tensors of many sizes come and go in a pass, and leave gaps in the allocator's blocks. Weights and states stay put.
-_GAPS_IN_ALL, _GAPS_IN_A_PASS = 0.03, 0.2
+_LEAST_GAPS, _GAPS_IN_ALL, _GAPS_IN_A_PASS = 256 * MIB, 0.05, 0.2
 
 
 def trained_parameters(model: Model, job: Job) -> int:
@@ -30,7 +30,7 @@ def trained_parameters(model: Model, job: Job) -> int:
     return edges * job.rank
 
 
-def moments(model: Model, job: Job) -> list[Moment]:
+def moments(model: Model, job: Job, card: Card | None) -> list[Moment]:
     strategy = job.strategy if job.gpus > 1 else None
     shards_weights, is_zero = strategy in ("fsdp", "zero3"), strategy in ("zero1", "zero2", "zero3")
     trained, full = trained_parameters(model, job), job.method == "full"
@@ -51,7 +51,13 @@ def moments(model: Model, job: Job) -> list[Moment]:
     if model.architecture is None:
         return [step]
     always[_GRADIENTS] = gradients if job.accumulation or strategy == "zero3" else 0
-    return [*_passes(model, model.architecture, inner, always, gradients, shards_weights), step]
+    kept = {layer: _kept(model.architecture, layer, inner, card) for layer in model.architecture.layers}
+    return [*_passes(model, model.architecture, inner, kept, always, gradients, shards_weights), step]
+
+
+def _kept(architecture: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
+    added = activations.added_on_a_gpu(architecture, layer, job, card)
+    return activations.kept_by_layer(architecture, layer, job) + added
 
 
 def _optimizer(model: Model, job: Job, count: float, size: int) -> tuple[float, float]:
@@ -67,10 +73,10 @@ def _optimizer(model: Model, job: Job, count: float, size: int) -> tuple[float, 
 
 
 def _passes(
-    model: Model, architecture: Architecture, job: Job, always: dict[str, float], gradients: float, gathers: bool
-) -> list[Moment]:
+    model: Model, architecture: Architecture, job: Job, kept: dict[Layer, float], always: dict[str, float],
+    gradients: float, gathers: bool,
+) -> list[Moment]:  # fmt: skip
     tokens, full, layers = job.batch * job.context, job.method == "full", architecture.layers
-    kept = {layer: activations.kept_by_layer(architecture, layer, job) for layer in layers}
     one_layer = tokens * max(kept[layer] + activations.backward_work(architecture, layer, job) for layer in layers)
     inputs: float = tokens * architecture.depth * architecture.hidden * job.weight_bytes
     if job.checkpointing:
@@ -121,4 +127,4 @@ def _copies(model: Model, architecture: Architecture, job: Job, largest_layer: i
 
 def _moment(name: str, parts: dict[str, float]) -> Moment:
     passing = parts.get(ACTIVATIONS, 0) + parts.get(LOGITS, 0)
-    return Moment(name, parts, _GAPS_IN_ALL * sum(parts.values()) + _GAPS_IN_A_PASS * passing)
+    return Moment(name, parts, _LEAST_GAPS + _GAPS_IN_ALL * sum(parts.values()) + _GAPS_IN_A_PASS * passing)

@@ -12,10 +12,12 @@ Role = Literal["own", "relay", "survived"]
 
 Stage = Literal[
     "weights", "checkpoint", "forward", "attention", "loss", "backward", "optimizer", "evaluation", "predictions",
-    "cache",
-    "decoding",
+    "cache", "decoding", "transfer",
 ]  # fmt: skip
 """The part of a job's work in which its memory ran out. "predictions" is the gathering of an evaluation's outputs."""
+
+EarlierWork = Literal["steps", "runs"]
+"""What a log shows to have been done several times before: steps of one job, or whole runs, as in a sweep."""
 
 MissingKind = Literal["module", "name", "attribute", "argument", "signature"]
 

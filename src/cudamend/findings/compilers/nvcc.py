@@ -15,6 +15,7 @@ from cudamend.model.actions import (
     SearchFolder,
     SetVariable,
     SystemInstall,
+    UnsetVariable,
 )
 from cudamend.model.causes import DRIVER_CAUSES, LIBRARY_CAUSES
 from cudamend.model.goals import OtherBuild
@@ -34,6 +35,11 @@ LAUNCHER_NOT_COMPILED = Message(
         after=r"', '(?:-O3', '-shared|/nologo)",
     ),
     order=723, follows=(*DRIVER_CAUSES, *LIBRARY_CAUSES, "compiler-tools"),
+)  # fmt: skip
+COMPILER_NOT_THERE = Message(
+    "compiler-not-there",
+    wording("No such file or directory", after=r": '(?:[^']{0,200}[/-])?(?:cc|gcc|g\+\+|c\+\+|clang)(?:-\d+)?'"),
+    order=721, sure=True,
 )  # fmt: skip
 
 NVCC_MISSING = Fault(
@@ -112,6 +118,7 @@ HOST_COMPILER_UNUSABLE = Fault(
             order=720, sure=True,
         ),
         LAUNCHER_NOT_COMPILED,
+        COMPILER_NOT_THERE,
         Message(
             "windows-tools-missing", "Failed to find MSVC", "Failed to find Windows SDK", "Failed to find Python libs",
             order=873, sure=True, fatal=False, severity="warning",
@@ -192,13 +199,14 @@ def _nvcc_architecture(case: Case) -> Iterator[Cure]:
     symptom = case.stack.seen(NVCC_ARCHITECTURE)
     capability = gpus.target_capability(symptom.details["target"]) if symptom else Version("7.5")
     last = cuda.last_cuda(capability)
-    if last and (capability.below("7.0") or any(toolkit.value.above(last) for toolkit in case.stack.toolkits)):
+    first = cuda.first_compiler(capability)
+    # Unless the log shows an nvcc from before such an old GPU, it is one that has dropped it.
+    if last and (capability.below("7.0") or not any(first and one.value.below(first) for one in case.stack.toolkits)):
         yield Cure(
-            f"Remove compute capability {capability} from the build's list of architectures, or use CUDA "
-            f"{last} or older"
+            f"Remove compute capability {capability} from the build's list of architectures, such as "
+            f"TORCH_CUDA_ARCH_LIST, or use CUDA {last} or older"
         )
     else:
-        first = cuda.first_compiler(capability)
         of_family = symptom and symptom.details["target"].endswith("f")  # CUDA 12.9 brought these targets
         yield from _toolkit(case, max(first, Version("12.9")) if first and of_family else first)
 
@@ -207,6 +215,9 @@ def _nvcc_architecture(case: Case) -> Iterator[Cure]:
 def _host_compiler(case: Case) -> Iterator[Cure]:
     said = " ".join(symptom.origin.text for symptom in case.diagnosis.explains)
     last_gcc = re.search(r"later than (\d{1,2})\b", said)
+    if case.stack.seen(COMPILER_NOT_THERE) and re.search(r"directory: '[^']*[/-]", said):
+        summary = "CC or CXX names a compiler that is not there. Clear them, so that the system's is used"
+        yield Cure(summary, UnsetVariable("CC"), UnsetVariable("CXX"))
     if "ninja" in said.lower():
         yield Cure("Install ninja into the environment, and run with that environment activated", Install(("ninja",)))
     elif (refused := "unsupported Microsoft" in said or "Unexpected compiler version" in said) or case.stack.on_windows:

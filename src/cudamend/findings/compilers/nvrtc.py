@@ -9,9 +9,10 @@ from cudamend.findings.cure import Case, Cure, cures, on_that_machine
 from cudamend.findings.fault import Diagnosis, Fault, rule
 from cudamend.findings.libraries.known_bugs import RELEASE_HAS_KNOWN_BUG, Defect
 from cudamend.findings.messages.compilers import NVRTC_ARCHITECTURE, NVRTC_COMPILE_ERROR
+from cudamend.findings.program.misuse import HOST_HEADER
 from cudamend.frameworks.compatibility import first_to_know, fit_of
 from cudamend.model.goals import Nvrtc, OtherBuild
-from cudamend.model.message import Message
+from cudamend.model.message import Message, wording
 from cudamend.model.stack import Stack
 
 NVRTC_INCOMPLETE = Fault(
@@ -24,7 +25,8 @@ NVRTC_INCOMPLETE = Fault(
             "nvrtc-broken", "failed to open libnvrtc-builtins", "failed to open nvrtc-builtins",
             "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE", "Could not open libnvrtc for runtime linking",
             "Major version mismatch between CUDA runtime and NVRTC", "Failed to auto-detect CUDA root directory",
-            "Failed to find CUDA headers", "cannot open source file", "NVRTC cannot be loaded",
+            "Failed to find CUDA headers", "NVRTC cannot be loaded",
+            wording("cannot open source file", after=f"(?! {HOST_HEADER})"),
             "Could not find any NVRTC library",
             order=680, sure=True,
         ),

@@ -96,7 +96,7 @@ def _wrong_library(stack: Stack, probe: DriverProbe) -> Diagnosis | None:
         summary = f"Asked for its GPUs, the driver {probe.breakdown}"
         return _found(probe, DRIVER_UNRESPONSIVE, summary, confidence="likely")
     if probe.cuda_error in (_PARTS_DIFFER, _COMPAT_REFUSED) and "compat" in probe.path:
-        return _found(probe, wrong_library.COMPAT_LIBRARY_LOADED)
+        return _found(probe, wrong_library.COMPAT_LIBRARY_LOADED, "", real.origin if real else None)
     if probe.cuda_error in (_PARTS_DIFFER, _COMPAT_REFUSED):
         return _found(
             probe,

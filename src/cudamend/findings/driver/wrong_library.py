@@ -196,21 +196,27 @@ def _stale_library(case: Case, module: Version, library: Version) -> Iterator[Cu
 
 @cures(COMPAT_LIBRARY_LOADED)
 def _compat(case: Case) -> Iterator[Cure]:
+    if (path := case.stack.setting("LD_LIBRARY_PATH")) and "compat" in path.value:
+        yield _off_the_search_path("compat")
     aside = (Run("mv /usr/local/cuda/compat /usr/local/cuda/compat.off", as_root=True), Run("ldconfig", as_root=True))
     yield Cure(
         "In the container, move the compatibility library aside. That is enough if the host's driver "
         "supports this CUDA major",
         *aside,
     )
-    library = case.stack.driver.library
-    yield from install_driver(case, library.value if library else None)
+    module, library = _parts(case)
+    if not (module and library and library.below(module)):  # else the host's driver is the newer one already
+        yield from install_driver(case, library)
+
+
+def _off_the_search_path(folder: str) -> Cure:
+    kept = f"':'.join(d for d in os.environ.get('LD_LIBRARY_PATH','').split(':') if '{folder}' not in d)"
+    return Cure(f"Take the {folder} folder off the library search path", ComputeVariable("LD_LIBRARY_PATH", "os", kept))
 
 
 @cures(STUB_LIBRARY_LOADED)
 def _stub(case: Case) -> Iterator[Cure]:
-    kept = "':'.join(d for d in os.environ.get('LD_LIBRARY_PATH','').split(':') if 'stubs' not in d)"
-    summary = "Take the stubs folder off the library search path"
-    yield Cure(summary, ComputeVariable("LD_LIBRARY_PATH", "os", kept))
+    yield _off_the_search_path("stubs")
     if case.stack.trait("container"):
         yield Cure("Start the container with --gpus all, so that the host's real library is put in")
     else:

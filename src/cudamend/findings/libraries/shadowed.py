@@ -10,7 +10,7 @@ from cudamend.findings.conditions import blamed_load
 from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.facts import LibraryFiles
 from cudamend.findings.fault import DEGRADED, FROM_FILES, Diagnosis, Fault, rule
-from cudamend.findings.libraries.wheels import LOADABLE_ALONE, load_into_kernel, restore_wheels
+from cudamend.findings.libraries.wheels import LOADABLE_ALONE, load_into_kernel, restore_cudnn, restore_wheels
 from cudamend.findings.messages.kernels import CUBLAS_INVALID, CUBLAS_START, NO_ENGINE
 from cudamend.findings.messages.libraries import (
     CUDNN_PART_NOT_LOADED,
@@ -112,7 +112,7 @@ def cudnn_parts(stack: Stack) -> Iterator[Diagnosis]:
             None,
         )
         if other:
-            summary = f"cuDNN's parts come from two releases, {parts[0].version} and {other.version}"
+            summary = f"{framework.title} gets cuDNN's parts from two releases, {parts[0].version} and {other.version}"
             evidence = (parts[0].origin, other.origin)
             yield Diagnosis(CUDNN_PARTS_DIFFER, "likely", evidence, summary, subject=framework.name, impact=DEGRADED)
 
@@ -144,6 +144,9 @@ def import_order(stack: Stack) -> Iterator[Diagnosis]:
 def right_copy_first(case: Case) -> Iterator[Cure]:
     if folder := case.diagnosis.fact(LibraryFiles).folder:
         yield from _prefer(case, folder)
+        return
+    if cure := restore_cudnn(case):
+        yield cure
         return
     if case.stack.on_windows:
         if case.message_has("shm.dll"):  # no CUDA library comes into that one

@@ -2,20 +2,24 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from cudamend.catalog import libraries
-from cudamend.findings.conditions import blamed_load
+from cudamend.findings.conditions import blamed_load, copies_of
 from cudamend.findings.cure import Case, Cure
 from cudamend.findings.facts import LibraryFiles
 from cudamend.model.actions import Install, RunPython
 from cudamend.model.goals import IntactPackages
+from cudamend.model.paths import slashed
+from cudamend.model.stack import Library
 
 # In this order, they need no other wheel. Each has the spelling of its files.
 LOADABLE_ALONE = {"cudart": "cudart", "nvjitlink": "nvJitLink", "cublas": "cublas", "cudnn": "cudnn"}
 
 
-def restore_wheels(case: Case) -> Cure | None:
+def restore_wheels(case: Case, wrong: Library | None = None) -> Cure | None:
     """Return the cure, if the wheels that pip installed are all that is wrong."""
-    stack, framework, wrong = case.stack, case.framework, blamed_load(case)
+    stack, framework, wrong = case.stack, case.framework, wrong or blamed_load(case)
     build = framework.build(stack) if framework else None
     if not (wrong and libraries.parse(wrong.file) and framework and build and build.cuda and build.version):
         return None
@@ -31,6 +35,16 @@ def restore_wheels(case: Case) -> Cure | None:
         return Cure(summary, Install((f"{framework.distributions[0]}=={build.version.value}",)))
     if wrong.problem in ("symbol", "version") and wheels[0] and wrong.distribution == wheels[0].name:
         return Cure("Upgrade the package that brought it", Install((wheels[0].name,), upgrade=True))
+    return None
+
+
+def restore_cudnn(case: Case) -> Cure | None:
+    """Return the cure, if a part of cuDNN comes from the system since no package has it. No search path mends that."""
+    stack = case.stack
+    for load in stack.predicted(case.framework.name) if case.framework else ():
+        copies = (load, *copies_of(stack, load.file))
+        if libraries.is_cudnn_part(load.file) and not any("-packages/" in slashed(one.origin.source) for one in copies):
+            return restore_wheels(case, replace(load, problem="absent"))
     return None
 
 

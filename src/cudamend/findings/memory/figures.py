@@ -1,5 +1,6 @@
 """The figures that a log gives around a shortage of GPU memory: sizes, the batch, the progress and the model."""
 
+import math
 import re
 from typing import Any
 
@@ -26,7 +27,8 @@ TORCH_MEMORY = Message(
     ),
     wording(
         "has a total capacity of", "has a total capacty of", before=rf"(?:{_size('wanted')}\. GPU \d+ )?",
-        after=rf" {_size('total')} of which {_size('free')} is free\..{{0,600}}?"
+        after=rf" {_size('total')} of which {_size('free')} is free\."
+        rf"(?: Including non-PyTorch memory, this process has {_size('process')})?.{{0,600}}?"
         rf"Of the allocated memory {_size('allocated')} is allocated by PyTorch"
         rf".{{0,120}}? {_size('cached')} is reserved",
     ),
@@ -34,6 +36,11 @@ TORCH_MEMORY = Message(
     other_details=_SIZE,
 )  # fmt: skip
 
+REQUEST_SIZE = Message(
+    "request-size",
+    wording("memory while trying to allocate", "ran out of memory trying to allocate", after=rf" {_size('size')}"),
+    circumstantial=True, details={"size": _SIZE},
+)  # fmt: skip
 BATCH_SIZE = Message(
     "batch-size",
     wording(
@@ -72,6 +79,17 @@ def sizes_in(symptom: Symptom) -> dict[str, float]:
         name: float(symptom.details[name].removesuffix(unit)) * _MIB[unit.strip().lower()]
         for name, unit in units.items()
     }
+
+
+def wanted_mib(stack: Stack) -> float | None:
+    """Return the size of the request that was refused."""
+    sizes = [sizes_in(symptom)["size"] for symptom in stack.all_seen(REQUEST_SIZE)]
+    return sizes_in(torch).get("wanted") if (torch := stack.seen(TORCH_MEMORY)) else max(sizes, default=None)
+
+
+def divisor(excess: float) -> int:
+    """Return the least power of two, from 2 on, that is at least this."""
+    return 1 << max(1, math.ceil(math.log2(excess)))
 
 
 def stated_batch(stack: Stack) -> int | None:

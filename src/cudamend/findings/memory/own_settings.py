@@ -25,8 +25,9 @@ OWN_ADVICE = Message(
 
 def _sizes_to_lower(stack: Stack) -> list[str]:
     least_batch = stated_batch(stack) == 1
-    names = (name for failure in stack.failures for name in failure.sizes)
-    return [name for name in names if not (least_batch and "batch" in name.lower())][:3]
+    names = {name.lower(): name for failure in stack.failures for name in reversed(failure.sizes)}
+    useless = ["batch"] * least_batch + ["max_new"] * (stage_in(stack) != "cache")  # the prompt comes before those
+    return [name for key, name in reversed(names.items()) if not any(word in key for word in useless)][:3]
 
 
 @adapts(MODEL_DOES_NOT_FIT)

@@ -7,12 +7,16 @@ from cudamend.findings.cure import Case, Cure, adapts
 from cudamend.findings.memory import figures
 from cudamend.findings.memory.figures import MEMORY_GROWS, TORCH_MEMORY
 from cudamend.findings.memory.gpu import LITTLE_MIB, MEMORY_HELD_BY_OTHERS, MODEL_DOES_NOT_FIT
+from cudamend.findings.memory.growth import GROWS, after_earlier_work
+from cudamend.findings.memory.large_request import for_large_request
 from cudamend.findings.memory.programs import server_in
 from cudamend.findings.messages.memory import CACHE_DOES_NOT_FIT
 from cudamend.findings.messages.programs import programs_in
+from cudamend.frameworks import MEMORY_GROWTH
+from cudamend.model.actions import SetVariable
 from cudamend.model.failure import Stage
 from cudamend.model.stack import Stack
-from cudamend.model.words import memory_size
+from cudamend.model.words import lowered, memory_size
 
 _IN_4_BITS = "quantization_config=BitsAndBytesConfig(load_in_4bit=True)"
 _OFFLOAD = 'in zero_optimization, set "stage": 3 and "offload_optimizer": {"device": "cpu"}'
@@ -80,10 +84,6 @@ _HALVED = {
     "": "Lower the batch size from {0} to {1}, and halve it again until it fits. If that is not enough, use smaller "
     "inputs, half precision or a smaller model",
 }  # fmt: skip
-_GROWS = Cure(
-    "Memory grows from step to step, so something keeps old tensors alive. Store loss.item() and "
-    "output.detach().cpu(), never the tensors themselves, and run without torch.no_grad() only what you train"
-)
 _ALL_ON_FIRST = Cure(
     "Several ranks have put their tensors on GPU 0. Call torch.cuda.set_device(local_rank) before anything else, and "
     "load with map_location='cpu', or with device_map={'': local_rank} in place of 'auto'"
@@ -110,6 +110,19 @@ def _ranks_on_one_gpu(case: Case, general: list[Cure]) -> list[Cure]:
     return [_ALL_ON_FIRST, *general] if strays and held and not server_in(case.stack) else general
 
 
+@adapts(MEMORY_HELD_BY_OTHERS)
+def _held_in_this_process(case: Case, general: list[Cure]) -> list[Cure]:
+    sizes = _sizes(case.stack)
+    held = sizes["process"] - sizes["allocated"] - sizes["cached"] if "process" in sizes else 0
+    if not held or held < sizes["total"] / 3 or server_in(case.stack):
+        return general
+    summary = (
+        f"Another library in this same process holds {memory_size(held)}. JAX and TensorFlow reserve most of the GPU "
+        "when they start, even if they only load data. Have them take what they need"
+    )
+    return [Cure(summary, *(SetVariable(*setting) for setting in MEMORY_GROWTH.values()))]
+
+
 @adapts(MODEL_DOES_NOT_FIT)
 def _by_stage(case: Case, general: list[Cure]) -> list[Cure]:
     if case.stack.seen(CACHE_DOES_NOT_FIT) or case.stack.other_gpu:
@@ -122,6 +135,9 @@ def _by_stage(case: Case, general: list[Cure]) -> list[Cure]:
         misleads = stage in ("weights", "checkpoint", "optimizer") or bool(figures.stated_batch(case.stack))
     rest = general[1:] if first and misleads else general
     found = [*first, *(cure for cure in rest if not (cure.steps and any(cure.steps == one.steps for one in first)))]
+    has_own = server or programs_in(case.stack) & set(_OWN_CURES) or case.stack.seen(MEMORY_GROWS)
+    if found and not found[0].steps and not has_own and (lead := after_earlier_work(case.stack, stage)):
+        found[0] = Cure(f"{lead}. If that is not it: {lowered(found[0].summary)}", note=found[0].note)
     card = figures.card_mib(case.stack)
     if found and card and card <= _SMALL_CARD_MIB and not programs_in(case.stack) & {"training", "Trainer"}:
         note = f"With {memory_size(card)}, this GPU may be too small for the model at any setting; then run on the CPU"
@@ -132,7 +148,7 @@ def _by_stage(case: Case, general: list[Cure]) -> list[Cure]:
 def _first_cures(stack: Stack) -> Iterator[Cure]:
     stage, server, programs = stage_in(stack), server_in(stack), programs_in(stack)
     if stack.seen(MEMORY_GROWS) and not server and stage != "predictions":
-        yield _GROWS
+        yield GROWS
     if stage in ("weights", "optimizer") and (named := figures.named_model(stack)):
         from cudamend.findings.memory._named_model import forecast_cure
 
@@ -149,12 +165,8 @@ def _first_cures(stack: Stack) -> Iterator[Cure]:
                 "flash-attn, or limit the size of the input and of its images"
             )
         return
-    elif sizes and sizes.get("wanted", 0) > 2 * sizes["total"] and not programs & set(_OWN_CURES):
-        yield Cure(
-            f"One tensor of {memory_size(sizes['wanted'])} is asked for, which is several times the whole GPU. Make "
-            "the input much smaller (its resolution, length or batch) or cut it into tiles or chunks, or look for a "
-            "wrong shape at that line"
-        )
+    elif not programs & set(_OWN_CURES) and (cure := for_large_request(stack, stage)):
+        yield cure
     elif sizes and _is_fragmented(sizes) and not stack.on_windows and not stack.setting("PYTORCH_CUDA_ALLOC_CONF"):
         setting = figures.against_fragments(stack)
         summary = "Enough is reserved but unused, only in pieces that are too small. This prevents such pieces"

@@ -30,5 +30,5 @@ PTXAS_FAILED = Message(
 )  # fmt: skip
 NVRTC_COMPILE_ERROR = Message(
     "nvrtc-compile-error", "NVRTC_ERROR_COMPILATION", "CompileException",
-    order=820, follows=("gpu-unsupported",), check="build",
+    order=820, follows=("gpu-unsupported", "code-or-data"), check="build",
 )  # fmt: skip

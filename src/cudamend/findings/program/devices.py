@@ -6,6 +6,7 @@ from cudamend.findings.messages.driver import BAD_ORDINAL, DRIVER_INIT_FAILED
 from cudamend.findings.weights import Strength, Weight
 from cudamend.model.message import Message, wording
 
+ON_GPU = r"\((?:torch\.cuda\.|CUDA)\w+\)"  # a tensor's type, as PyTorch's convolutions name it
 FORKED = Message(
     "forked", "multiprocessing/process.py", "multiprocessing.Pool", "multiprocessing.Process", "popen_fork", "os.fork",
     "ForkPoolWorker", "in DataLoader worker process", "forked", "gunicorn", "Celery", "multiprocessing",
@@ -20,7 +21,10 @@ TENSORS_ON_DIFFERENT_DEVICES = Fault(
     messages=[Message(
         "devices-differ",
         wording("Trying to access resource", after=r".{0,300} located in device"),
-        "Expected all tensors to be on the same device", "and weight type", "can't convert cuda",
+        wording("and weight type", before=rf"(?s:\A(?!.*{ON_GPU} \Z).*)"),
+        wording("and weight type", after=f"(?! {ON_GPU})"),
+        "Expected all tensors to be on the same device", "can't convert cuda",
+        "Received incompatible devices for jitted", "device_ids and output_device arguments only work with",
         "indices should be either on cpu or on the same device", "Expected object of backend CUDA but got backend CPU",
         "Expected object of device type cuda but got device type cpu",
         "Implicit conversion to a NumPy array is not allowed", "Unsupported type <class 'numpy.ndarray'>",

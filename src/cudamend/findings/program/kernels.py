@@ -50,8 +50,7 @@ INDEX_OUT_OF_RANGE = Fault(
         Message(
             "index-assertion", "srcIndex < srcSelectDimSize", "t >= 0 && t < n_classes",
             "cur_target >= 0 && cur_target < n_classes", "&& 'index out of bounds'",
-            "input_val >= zero && input_val <= one", "target_val >= zero && target_val <= one",
-            "which is outside the valid range of",
+            "target_val >= zero && target_val <= one", "which is outside the valid range of",
             "gather kernel index out of bounds", "idx_dim >= 0 && idx_dim < index_size", "index out of range in self",
             "Assertion `index >= -sizes", "indices element out of data bounds",
             wording("is not in", before=r"indices\[[\d,]+\] = -?\d+ ", after=r" \[0"),
@@ -94,7 +93,8 @@ BAD_SHAPE_OR_TYPE = Fault(
         "mat1 and mat2 shapes cannot be multiplied", "Incompatible shapes", "Dimensions must be equal",
         "ConcatOp : Dimension", "is incompatible with the layer", "incompatible shapes for broadcasting",
         "size mismatch, m1", "Sizes of tensors must match", "Matrix size-incompatible",
-        "Tried to allocate more than 1EB memory", "invalid configuration argument", "out of resource: shared memory",
+        "Tried to allocate more than 1EB memory", "invalid configuration argument",
+        wording("out of resource: shared memory", before=r"(?<!Autotuning failed with )"),
         "logits and labels must have the same", "Input to reshape is a tensor with", "must match the size of tensor",
         "Given groups=1, weight of size", "mask that does not correspond to right-padded",
         "Got invalid dimensions for input", "no supported kernel for GPU devices is available",
@@ -149,6 +149,17 @@ LOSS_NOT_A_NUMBER = Fault(
 )  # fmt: skip
 
 
+NOT_A_PROBABILITY = Fault(
+    "not-a-probability", "code-or-data", "Binary cross-entropy was given a value that is not between 0 and 1",
+    "BCELoss takes probabilities. Raw logits stop it at once, and so does a NaN from a model that has diverged.",
+    example="Assertion `input_val >= zero && input_val <= one` failed.",
+    messages=[Message(
+        "probability-assertion", "input_val >= zero && input_val <= one", "all elements of input should be between 0",
+        order=888, sure=True,
+    )],
+    advice="Give the raw logits to BCEWithLogitsLoss, with no sigmoid before it. If the job had trained for a while, "
+    "the output became NaN: lower the learning rate, and check the inputs",
+)  # fmt: skip
 OUTPUT_NOT_A_NUMBER = Fault(
     "output-not-a-number", "code-or-data", "The model's output holds NaN or infinity, so no token can be drawn",
     "Most often a model that was trained in bfloat16 overflows in float16. Wrong padding does it too, and so do faulty "

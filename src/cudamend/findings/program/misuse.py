@@ -7,10 +7,13 @@ from collections.abc import Iterator
 
 from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.fault import Fault
+from cudamend.findings.program.devices import ON_GPU
 from cudamend.findings.program.job_inputs import advice_for
 from cudamend.model.causes import MEMORY_CAUSES
-from cudamend.model.message import Message, wording
+from cudamend.model.message import Message, unless, wording
 
+# C++'s own headers have no suffix and no folder, and NVRTC has neither those nor C's.
+HOST_HEADER = r"\"(?:[a-z_]+|(?:std\w+|math|string|time|assert|float|limits)\.h)\""
 FRAMEWORK_MISUSED = Fault(
     "framework-misused", "code-or-data", "The program asks its framework for something that it does not allow",
     "The framework checked a call and refused it. Such errors often mention CUDA, but the GPU and its libraries work.",
@@ -25,6 +28,17 @@ FRAMEWORK_MISUSED = Fault(
             "requires arguments to have the same dtypes", mistake="types",
         ),
         wording("should be the same", before=r"and bias type \([\w:. ]+\) ", mistake="types"),
+        wording("and weight type", before=f"{ON_GPU} ", after=f" {ON_GPU}", mistake="types"),
+        wording("Q must be fp16/bf16", mistake="types"),
+        wording("Must flatten tensors with uniform dtype", mistake="one-type"),
+        wording("not implemented for", after=r" '(?:Long|Int|Short|Byte|Char|Bool)'", mistake="integers"),
+        wording("cuFFT only supports dimensions whose sizes are powers of two", mistake="half-fft"),
+        wording("unscale_() has already been called on this optimizer", mistake="unscaled"),
+        wording("does not have a deterministic implementation, but you set", after=unless("warn_only=True\\)'", 60),
+                mistake="determinism"),
+        wording("No backend type associated with device type cpu", mistake="collective"),
+        wording("Bad address", before=r"gloo/transport/.{0,60}(?:writev|read).{0,60}", mistake="gloo"),
+        wording("failed to find a local CPU device to place the inputs on", mistake="platforms"),
         wording("but expected", before=r"Found dtype \w+ ", mistake="types"),
         wording("Attempting to unscale FP16 gradients", mistake="half-weights"),
         wording("are unsafe to autocast", mistake="sigmoid"),
@@ -66,10 +80,25 @@ FRAMEWORK_MISUSED = Fault(
         wording("A KerasTensor cannot be used as input to a", mistake="symbolic"),
         wording("are decorated with `@keras.saving.register_keras_serializable", mistake="custom"),
         order=1244, follows=(*MEMORY_CAUSES, "gpu-unsupported", "cpu-only-build"),
+    ), Message(
+        "host-header-in-kernel",
+        wording("catastrophic error: cannot open source file", after=f" {HOST_HEADER}", mistake="header"),
+        order=679,
     )],
 )  # fmt: skip
 _ADVICE = {
     "types": "Give the model and its inputs the types that the line expects, with .to(dtype), or run under autocast",
+    "one-type": "Cast all the parameters to one type before FSDP wraps the model, adapters included",
+    "integers": "That operation has no kernel for integers. Give it .float() inputs; class labels alone are .long()",
+    "half-fft": "Cast the signal to float32 before the FFT, outside autocast",
+    "unscaled": "Unscale or clip the gradients once for each optimizer step. With accumulation in Accelerate, do it "
+    "under `if accelerator.sync_gradients:`",
+    "determinism": "Call torch.use_deterministic_algorithms(True, warn_only=True); in Lightning, deterministic='warn'",
+    "collective": "NCCL takes only tensors on the GPU. Move this one there before the collective call",
+    "gloo": "Gloo sends and receives only tensors in RAM. Pass it .cpu() tensors, or use NCCL",
+    "platforms": "Callbacks run on the CPU. Set JAX_PLATFORMS=cuda,cpu, or leave that variable out",
+    "header": "NVRTC has no headers of the system's. Remove that #include from the kernel, or take its twin from "
+    "<cuda/std/...>. If the kernel is a package's own, upgrade that package",
     "half-weights": "Mixed precision needs the trained weights in float32. Load or cast them so, or train in bf16",
     "sigmoid": "Drop the last sigmoid, and use BCEWithLogitsLoss",
     "no-gradient": "No trainable weight leads to the loss. Look for frozen weights, no_grad, detach or argmax. With "

@@ -26,15 +26,26 @@ _BY_MESSAGE = (
      "expects; for images, convert each to RGB"),
     (r"stack expects each tensor", "Pad or resize the samples to one size before they are put into a batch"),
 )  # fmt: skip
+_BY_DEVICES = (
+    (r"device type for generator", "The default device is the GPU, and the random generator is the CPU's. Give the "
+     "DataLoader generator=torch.Generator('cuda'), or do not set a default device"),
+    (r"can't convert cuda", "Call .detach().cpu() on the tensor before NumPy, scikit-learn or a plot gets it"),
+    (r"output_device arguments only work", "Move the model to this rank's GPU before DistributedDataParallel wraps it"),
+    (r"for jitted computation", "Put all the arguments on one device, with jax.device_put"),
+)  # fmt: skip
 
 
 def _said(case: Case) -> str:
     return " ".join(origin.text for origin in case.diagnosis.evidence).lower()
 
 
+def _advice(case: Case, rows: tuple[tuple[str, str], ...]) -> str | None:
+    return next((advice for pattern, advice in rows if re.search(pattern, _said(case))), None)
+
+
 @adapts(BAD_SHAPE_OR_TYPE)
 def _by_message(case: Case, general: list[Cure]) -> list[Cure]:
-    advice = next((advice for pattern, advice in _BY_MESSAGE if re.search(pattern, _said(case))), None)
+    advice = _advice(case, _BY_MESSAGE)
     return [Cure(advice), *general[1:]] if advice else general
 
 
@@ -45,6 +56,10 @@ def _by_devices(case: Case, general: list[Cure]) -> list[Cure]:
             "The input is on the GPU, and the model's weights are on the CPU. Call model.to('cuda') before it runs"
         )
         return [Cure(summary, note="In a program that is not yours, turn its offloading off, or update it")]
+    if case.stack.ending and case.stack.ending.stage == "optimizer":
+        return [Cure("Move the model to the GPU before the optimizer is made and before its state is loaded"), *general]
+    if advice := _advice(case, _BY_DEVICES):
+        return [Cure(advice), *general]
     if len(set(re.findall(r"cuda:\d+", _said(case)))) < 2:
         return general
     summary = (

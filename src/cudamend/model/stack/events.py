@@ -4,7 +4,7 @@ from typing import ClassVar, get_args
 
 from msgspec import Struct
 
-from cudamend.model.failure import FailureKind, Lookup, Missing, Role, Stage
+from cudamend.model.failure import EarlierWork, FailureKind, Lookup, Missing, Role, Stage
 from cudamend.model.message import MESSAGES, Message
 from cudamend.model.origin import Origin
 from cudamend.model.report import Confidence, Severity
@@ -37,8 +37,9 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     missing: Missing | None = None
     messages: tuple[str, ...] = ()  # the kinds of the known messages that stand in it
     lookup: Lookup | None = None  # only where the files of the machine were read for `missing`
-    stage: Stage | None = None  # only for a shortage of memory
-    sizes: tuple[str, ...] = ()  # likewise: the names of batch sizes and the like in its own frames
+    stage: Stage | None = None  # only for a shortage of memory, or for tensors on two devices
+    sizes: tuple[str, ...] = ()  # only for a shortage: the names of batch sizes and the like in its own frames
+    came_after: EarlierWork | None = None  # likewise
     at_import: bool = False  # the program's own last line of code only imports the package that raised it
     wrote_name: bool = False  # that line of code itself has the missing name, which the package only passed on
     outlived: tuple[str, ...] = ()  # the kinds of the earlier messages after which the job went on training

@@ -10,7 +10,7 @@ from cudamend.model.failure import Missing, MissingKind
 from cudamend.model.stack import Failure
 from cudamend.sources.log.frames import Frame, without_lookups
 from cudamend.sources.log.paste import Paste, Span
-from cudamend.sources.log.stages import sizes_in, stage_of
+from cudamend.sources.log.stages import earlier_work, sizes_in, stage_of
 from cudamend.sources.log.statements import is_happening
 
 _EXCEPTIONS_READ = 400
@@ -88,8 +88,9 @@ def read_exceptions(paste: Paste, frames: list[Frame]) -> Iterator[Located]:
             role="survived" if ignored or handled else "relay" if relays or wraps or _CAUSED in lead else "own",
             about_gpu=bool(re.search(GPU_WORDS, _without_paths(f"{name} {code} {first_line}"), re.IGNORECASE)),
             missing=missing,
-            stage=stage_of(paste, own, start) if is_shortage else None,
+            stage=stage_of(paste, own, start) if is_shortage or "same device" in first_line else None,
             sizes=sizes_in(paste, own, start) if is_shortage else (),
+            came_after=earlier_work(paste, own[0].span[0] if own else start) if is_shortage else None,
             at_import=bool(re.match(r"\s*(?:from [\w.]+ )?import \w", my_line)),
             wrote_name=bool(
                 missing and missing.name and re.search(rf"[(, ]{missing.name}=|=['\"]{missing.name}['\"]", my_line)

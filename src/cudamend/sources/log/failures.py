@@ -45,6 +45,9 @@ _COMPLAINT = (
 )
 # Healthy logs have these too, but do not end on them.
 _LAST_WORDS = re.compile(r"\b(?:not found|does(?: not|n't) exist|already exists|is empty|permission denied)\b")
+_REMARK = re.compile("INFO|WARNING")
+# glog's and PyTorch's lowest levels, and Python's warnings.
+_QUIET_LINE = re.compile(r"(?:\[rank\d+\]:)?\[?[IV]\d{3,4} \d\d:|\S+\.py:\d+: \w+Warning: ")
 _DENIED = re.compile(r"(?:\b0|\bno|\bnot|never|without) $|[-_=/.]$")
 
 
@@ -152,8 +155,9 @@ def _complaints(paste: Paste) -> Iterator[re.Match[str]]:
     """Yield the words that speak of a failure. In a long log only its first and last lines are someone's account."""
     for sign in paste.find(_COMPLAINT):
         inside = len(paste.text) > _SHORT_TEXT and _ACCOUNT < sign.start() < len(paste.text) - _ACCOUNT
-        line = paste.text[max(paste.line_span(sign.start())[0], sign.start() - 120) : sign.start()]
-        if not inside and "INFO" not in line and "WARNING" not in line:
+        start = paste.line_span(sign.start())[0]
+        is_remark = _REMARK.search(paste.text, max(start, sign.start() - 120), sign.start())
+        if not inside and not is_remark and not _QUIET_LINE.match(paste.whole_line(start)):
             yield sign
     last_line = paste.line_span(max(0, len(paste.text) - 1))[0]
     if not re.search("INFO|WARNING", paste.text[last_line:][:120]):

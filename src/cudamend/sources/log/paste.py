@@ -122,6 +122,11 @@ class Paste:
         index = bisect_right(self._starts, offset)
         return self._starts[index - 1], self._starts[index] - 1 if index < len(self._starts) else len(self.text)
 
+    def whole_line(self, offset: int) -> str:
+        """Return the line at this offset as it was written, with the prefix that was taken off it."""
+        row = self._rows[bisect_right(self._starts, offset) - 1]
+        return row.prefix + row.text
+
     def is_indented_sequel(self, offset: int) -> bool:
         """Whether the line at this offset is indented, and follows the one before with no blank line between."""
         index = bisect_right(self._starts, offset) - 1

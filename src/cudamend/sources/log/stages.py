@@ -4,8 +4,9 @@ Sources: the functions' names in PyTorch, transformers, accelerate, PEFT, DeepSp
 """
 
 import re
+from collections import defaultdict
 
-from cudamend.model.failure import Stage
+from cudamend.model.failure import EarlierWork, Stage
 from cudamend.sources.log.frames import Frame
 from cudamend.sources.log.paste import Paste
 
@@ -19,7 +20,8 @@ _INNERMOST: tuple[tuple[Stage, str], ...] = (
      r"|in (?:_init_group|initialize_optimizer_\w+)|exp_avg|optimizer\.step\(|fused_adam|in apply_gradients"),
     ("weights", r"in (?:from_pretrained|_?load_(?:model|weights|pretrained_model|state_dict\w*|checkpoint\w*)"
      r"|create_weights|set_module_tensor_to_device|caching_allocator_warmup|prepare_model_for_kbit_training"
-     r"|_move_model_to_device)\b|module\.py.{0,20} in (?:_apply|convert)\b"),
+     r"|_move_model_to_device|_?from_config)\b|module\.py.{0,20} in (?:_apply|convert)\b"
+     r"|nn[\\/]modules[\\/]\w+\.py.{0,20} in __init__"),
     ("cache", r"cache_utils\.py|in (?:_allocate_kv_cache\w*|initialize_kv_cache\w*)"
     r"|past_key_value\w*.{0,40}torch\.cat"),
     ("loss", r"cross_entropy|logits\.(?:float|contiguous)\(|shift_logits|log_softmax|logsumexp"),
@@ -32,6 +34,10 @@ _SIZE = (
     r"(?ai)\b\w{0,30}(?:batch_?size|chunk_?size|tile_size|num_frames|num_beams|max_(?:seq_|new_)?(?:len|length|tokens)"
     r"|(?:image|img)_size|resolution|points_per_batch|chunk(?==))\b(?![(.\[])"
 )
+_TRANSFER = r"\.cuda\(|\.to\([^()]*(?:device|cuda)|\b(?:as_)?tensor\(.*device="
+_OUTPUT_READ, _LEAST_STEPS = 1500, 3  # the second step is the first that has the optimizer's state beside it
+_COUNTER = r"\b(step|iter|iteration|batch|epoch|trial|fold)\W{0,3}(\d{1,9})\b"
+_PROGRESS_BAR = r"([^|%]{0,40})%\|[^|]{0,200}\| ?(\d{1,9})/(\d{1,9}) \["
 _EVALUATING = re.compile(r"(?:\w*_)?(?:eval(?:uat(?:e|ion))?|val(?:idat(?:e|ion))?|prediction|test)(?:_\w+)?")
 
 
@@ -53,4 +59,21 @@ def stage_of(paste: Paste, frames: list[Frame], end: int) -> Stage | None:
     stage = next(fitting, None)
     if stage in (None, "loss", "attention") and any(_EVALUATING.fullmatch(frame.function) for frame in frames):
         return "evaluation"
-    return stage or ("forward" if any(frame.function in ("forward", "call") for frame in frames) else None)
+    if stage is None and any(frame.function in ("forward", "call") for frame in frames):
+        return "forward"
+    return stage or ("transfer" if texts and re.search(_TRANSFER, texts[-1]) else None)
+
+
+def earlier_work(paste: Paste, start: int) -> EarlierWork | None:
+    """Read the counters in the output just before the traceback at `start`."""
+    output = paste.before(start, _OUTPUT_READ)
+    counts: defaultdict[str, list[int]] = defaultdict(list)
+    for word, number in re.findall(_COUNTER, output):
+        counts[word].append(int(number))
+    rising = {word for word, numbers in counts.items() if len(set(numbers)) > 1 and numbers == sorted(numbers)}
+    if rising & {"trial", "fold"}:
+        return "runs"
+    bars = re.findall(_PROGRESS_BAR, output)[-1:]
+    in_a_bar = any(_LEAST_STEPS <= int(done) < int(total) and "load" not in title for title, done, total in bars)
+    counted = any(counts[word][-1] >= _LEAST_STEPS for word in rising)
+    return "steps" if in_a_bar or counted else None

@@ -1,0 +1,51 @@
+"""Cures for a shortage of GPU memory in which one request is about as large as the whole card."""
+
+from cudamend.findings.cure import Cure
+from cudamend.findings.memory import figures
+from cudamend.findings.messages.programs import programs_in
+from cudamend.model.actions import SetVariable
+from cudamend.model.failure import Stage
+from cudamend.model.stack import Stack
+from cudamend.model.words import memory_size
+
+_JAX_POOL, _LARGEST_POOL = 0.75, 0.95  # shares of the card
+_ROOM_FOR_ONE = 0.6  # of the card; the weights and the other tensors need the rest
+
+
+def for_large_request(stack: Stack, stage: Stage | None) -> Cure | None:
+    """Return None unless the log shows both the request's size and the card's."""
+    wanted, card = figures.wanted_mib(stack), figures.card_mib(stack)
+    if not wanted or not card:
+        return None
+    size, share = memory_size(wanted), wanted / card
+    if "XLA" in programs_in(stack):  # it asks for all the buffers of a compiled function at once
+        return _for_xla(stack, size, share)
+    if stage == "transfer" and share > 0.25:
+        return Cure(
+            f"One tensor of {size} is moved to the GPU whole. Keep the data in RAM and move each batch as you need it, "
+            "or make the input smaller"
+        )
+    if stage is None and share > 0.5 and any(failure.own_frame for failure in stack.failures):
+        return Cure(
+            f"One result takes {size}. Check the shapes at that line: (N, 1) with (N,) broadcasts to N by N. If that "
+            "size is meant, as for all pairs of rows, compute it for a chunk of rows at a time, and keep only what "
+            "you need of each"
+        )
+    if share > 2:
+        return Cure(
+            f"One tensor of {size} is asked for, which is several times the whole GPU. Make the input much smaller "
+            "(its resolution, length or batch) or cut it into tiles or chunks, or look for a wrong shape at that line"
+        )
+    return None
+
+
+def _for_xla(stack: Stack, size: str, share: float) -> Cure | None:
+    if _JAX_POOL < share < _LARGEST_POOL and not stack.setting("XLA_PYTHON_CLIENT_MEM_FRACTION"):
+        summary = f"{size} fit into the GPU, but not into the three quarters of it that JAX takes. Let it take more"
+        return Cure(summary, SetVariable("XLA_PYTHON_CLIENT_MEM_FRACTION", str(_LARGEST_POOL)))
+    if share < _LARGEST_POOL:
+        return None
+    return Cure(
+        f"One computation asks for {size}, so no larger share of the GPU helps. Divide its batch or input by "
+        f"{figures.divisor(share / _ROOM_FOR_ONE)}, or wrap the model's blocks in jax.checkpoint"
+    )
