@@ -1,4 +1,4 @@
-"""The error of `fit` on published peaks, beside the rule of 1.2 times the weights; and its time."""
+"""The error of `fit` on real peaks, beside the rule of 1.2 times the weights; and its time."""
 
 import json
 import sys
@@ -26,9 +26,10 @@ def errors(title: str, runs: list) -> None:
 
 
 def main() -> None:
-    from published_peaks import LOOKED_AT, server_starts, training_runs
+    from published_peaks import LOOKED_AT, own_runs, server_starts, training_runs
 
     errors("Training", [one for one in training_runs() if one.row["model"] != LOOKED_AT])
+    errors("Training on an H100", list(own_runs()))
     errors("Serving", list(server_starts()))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(config_of("Qwen3-8B")))

@@ -42,7 +42,8 @@ def test_a_placeholder_on_the_index(name, version, command):
 
 @pytest.mark.parametrize("name", ["pytorch", "sklearn", "tensorflow-gpu"])
 @pytest.mark.parametrize(
-    "text", ["I failed to build {} from source", "ops.cpp:3:1: error: no such type\nERROR: Failed building wheel for {}"]
+    "text",
+    ["I failed to build {} from source", "ops.cpp:3:1: error: no such type\nERROR: Failed building wheel for {}"],
 )
 def test_a_real_build_under_a_placeholders_name(text, name):
     assert first(text.format(name)).code == "build-failed"

@@ -1,6 +1,7 @@
-"""Forecasts for the runs that others measured on real GPUs. The tests and `./dev bench fit` share them."""
+"""Forecasts for the runs that were measured on real GPUs. The tests and `./dev bench fit` share them."""
 
 import csv
+import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,6 +72,14 @@ def training_runs():
             )  # fmt: skip
             rule = 1.2 * weight_bytes(model_of(config), job) / job.gpus
             yield Run(row, int(row["peak_bytes"] or 0) or None, forecast(config, job, card_named("A100 80GB")), rule)
+
+
+def own_runs():
+    """The runs of scripts/gpu_test/in_target/training_peak.py on an H100."""
+    for row in map(json.loads, (DATA / "h100-peaks.jsonl").read_text(encoding="utf-8").splitlines()):
+        job, card = Job(**row["job"]), card_named("T4 80GB" if row["before_ampere"] else "H100 80GB")
+        rule = 1.2 * weight_bytes(model_of(row["config"]), job)
+        yield Run(row, row["peak"], forecast(row["config"], job, card), rule)
 
 
 def server_starts():

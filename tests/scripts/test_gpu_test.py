@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -156,6 +157,12 @@ def test_the_other_steps_pass_and_a_job_that_hangs_is_ended(checkout, machine):
     assert steps["cupy-bad-gpu-number"][1].endswith("the fault was not caused")  # the stand-in takes any number
     for pid in Path(machine.environ["PIDS"]).read_text().split():
         assert not os.path.exists(f"/proc/{pid}/exe")
+
+
+@pytest.mark.parametrize(("python", "needed"), [("3.10", True), ("3.14", False)])
+def test_only_what_each_python_needs_is_downloaded(python, needed):
+    needed_by = runpy.run_path(str(ROOT / "scripts/gpu_test/dependencies.py"))["needed_by"]
+    assert ("backports.zstd" in [need.name for need in needed_by(python)]) == needed
 
 
 def test_the_jobs_suit_python_3_6():

@@ -49,14 +49,14 @@ def promoted(model: Architecture, layer: Layer, job: Job) -> float:
     """Trainer's bf16=True turns autocast on for weights in half precision too, and that computes some steps in fp32."""
     if job.weight_bytes != 2:
         return 0
-    scores = 0
+    added = 6 * layer.width if model.activation == "gelu_new" else 0  # its cube, and the two steps after that
     if job.attention == "eager" and not model.attention.softmax_in_fp32:
-        scores = model.attention.heads * job.context * (2 if model.attention.dropout else 4)
+        added += model.attention.heads * job.context * (2 if model.attention.dropout else 4)
     if model.norm != "layer":
-        return scores
+        return added
     # Each trained matrix that follows a norm casts its output back for itself.
     casts = sum(linear.role in ("key", "value") for linear in layer.linears) if job.method == "full" else 0
-    return scores + 2 * model.hidden * (model.norms + casts)
+    return added + 2 * model.hidden * (model.norms + casts)
 
 
 def kept_outside_layers(model: Architecture, job: Job) -> float:
@@ -75,11 +75,12 @@ def logits_at_loss(model: Architecture, job: Job) -> float:
     return 0 if model.encoder else kept_logits(model, job) + model.vocabulary * 2 * _FP32
 
 
-def backward_work(model: Architecture, layer: Layer, job: Job) -> float:
+def backward_work(model: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
     """The gradients that are alive at once while one layer is differentiated."""
     widest = max(layer.width, layer.experts.active * layer.experts.width if layer.experts else 0)
     mlp = 2 * widest * job.compute_bytes
-    scores = 2 * _FP32 * model.attention.heads * job.context if job.attention == "eager" else 0
+    copies = 2 if job.attention == "eager" else 3 if unfused_attention(model, layer, job, card) else 0
+    scores = copies * _FP32 * model.attention.heads * job.context
     return max(mlp, scores) + 2 * model.hidden * job.weight_bytes
 
 

@@ -51,8 +51,15 @@ def moments(model: Model, job: Job, card: Card | None) -> list[Moment]:
     if model.architecture is None:
         return [step]
     always[_GRADIENTS] = gradients if job.accumulation or strategy == "zero3" else 0
-    kept = {layer: _kept(model.architecture, layer, inner, card) for layer in model.architecture.layers}
-    return [*_passes(model, model.architecture, inner, kept, always, gradients, shards_weights), step]
+    passes = _passes(model, model.architecture, inner, card, always, gradients, shards_weights)
+    gaps = _gaps_among_states(model.architecture, job, state + gradients) if full else 0
+    return [moment._replace(reserve=moment.reserve + gaps) for moment in (*passes, step)]
+
+
+def _gaps_among_states(architecture: Architecture, job: Job, size: float) -> float:
+    """The first gradients and states are cut out of the blocks that the logits left, which no logits then fit."""
+    logits = 0 if architecture.encoder else job.batch * job.context * architecture.vocabulary * _FP32
+    return _GAPS_IN_ALL * size + min(size, logits)
 
 
 def _kept(architecture: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
@@ -63,21 +70,23 @@ def _kept(architecture: Architecture, layer: Layer, job: Job, card: Card | None)
 def _optimizer(model: Model, job: Job, count: float, size: int) -> tuple[float, float]:
     """Return the bytes of its state, and of what it allocates during a step."""
     largest = min(count, model.architecture.embedding if model.architecture else 0)
+    embedding = largest * count / model.parameters if job.method == "full" else 0
     return {
         "adamw": (2 * size * count, size * count),  # its foreach kernels take the root of every second moment at once
         "adamw-fused": (2 * size * count, 0),
-        "adamw-8bit": ((2 + 8 / 256) * count, 0),
+        "adamw-8bit": ((2 + 8 / 256) * count + 6 * embedding, 0),  # Trainer keeps the embedding's state in fp32
         "adafactor": (0.004 * count, 4 * _FP32 * largest),  # a row and a column for a matrix; one tensor at a time
         "sgd": (0, 0),
     }[job.optimizer]
 
 
 def _passes(
-    model: Model, architecture: Architecture, job: Job, kept: dict[Layer, float], always: dict[str, float],
+    model: Model, architecture: Architecture, job: Job, card: Card | None, always: dict[str, float],
     gradients: float, gathers: bool,
 ) -> list[Moment]:  # fmt: skip
     tokens, full, layers = job.batch * job.context, job.method == "full", architecture.layers
-    one_layer = tokens * max(kept[layer] + activations.backward_work(architecture, layer, job) for layer in layers)
+    kept = {layer: _kept(architecture, layer, job, card) for layer in layers}
+    one_layer = tokens * max(kept[one] + activations.backward_work(architecture, one, job, card) for one in layers)
     inputs: float = tokens * architecture.depth * architecture.hidden * job.weight_bytes
     if job.checkpointing:
         stack, at_top = inputs, inputs + one_layer
@@ -117,12 +126,21 @@ def _copies(model: Model, architecture: Architecture, job: Job, largest_layer: i
     if job.method == "qlora" or model.bits:
         matrix = max(linear.size for layer in architecture.layers for linear in layer.linears)
         return 2 * head * (job.precision == "mixed"), matrix * job.compute_bytes
+    merged, merged_in_backward = _merged_experts(architecture, job)
     if job.precision != "mixed":
-        return 0, 0
+        return merged, merged_in_backward
     if not job.checkpointing:
-        return 2 * (architecture.quantisable + head), 2 * architecture.quantisable
+        return merged + 2 * (architecture.quantisable + head), merged_in_backward + 2 * architecture.quantisable
     # Autocast caches the casts of trained weights until the forward pass ends.
-    return 2 * (architecture.quantisable * (job.method == "full") + head), 2 * largest_layer
+    return 2 * (architecture.quantisable * (job.method == "full") + head), merged_in_backward + 2 * largest_layer
+
+
+def _merged_experts(architecture: Architecture, job: Job) -> tuple[float, float]:
+    """transformers 5 holds a layer's experts in one tensor, and PEFT adapts that by adding to a copy of it."""
+    adapted = [layer for layer in architecture.layers if activations.adapts_experts(layer, job)]
+    one = max(map(architecture.expert_weights, adapted), default=0) * job.weight_bytes
+    kept = 0 if job.checkpointing else sum(layer.repeats for layer in adapted) * one
+    return kept, kept + one
 
 
 def _moment(name: str, parts: dict[str, float]) -> Moment:

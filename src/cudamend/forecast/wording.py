@@ -42,13 +42,15 @@ def workload(result: Forecast) -> str:
 
 def is_narrow(result: Forecast) -> bool:
     """Whether the forecast's usual error could turn the verdict."""
-    return result.available_bytes is not None and abs(result.needed_bytes / max(1, result.available_bytes) - 1) < 0.05
+    return result.available_bytes is not None and abs(result.needed_bytes / max(1, result.available_bytes) - 1) < 0.06
 
 
 def measured_error(result: Forecast) -> str:
     """The figures are those of docs/measurements.md, from runs that the forecast was not built on."""
     if result.job.method == "serve":
         return "Against 46 published starts of vLLM, the median error was 5%, and the worst 30%"
+    if result.job.gpus == 1:
+        return "Against 56 runs on an H100, the peak's median error was under 1%, and its worst 39%"
     return "Against 37 published runs on A100s, the peak's median error was 9%, and its worst 31%"
 
 

@@ -12,9 +12,10 @@ Role = Literal["own", "relay", "survived"]
 
 Stage = Literal[
     "weights", "checkpoint", "forward", "attention", "loss", "backward", "optimizer", "evaluation", "predictions",
-    "cache", "decoding", "transfer",
+    "cache", "decoding", "transfer", "update", "upcast",
 ]  # fmt: skip
-"""The part of a job's work in which its memory ran out. "predictions" is the gathering of an evaluation's outputs."""
+"""The part of a job's work in which its memory ran out. "predictions" is the gathering of an evaluation's outputs,
+"update" the part of the optimizer's step that needs scratch space, and "upcast" PEFT's casting of weights to fp32."""
 
 EarlierWork = Literal["steps", "runs"]
 """What a log shows to have been done several times before: steps of one job, or whole runs, as in a sweep."""

@@ -1,4 +1,4 @@
-"""Forecasts against peaks that others measured on real GPUs, and the command's answers to good and bad models."""
+"""Forecasts against peaks that were measured on real GPUs, and the command's answers to good and bad models."""
 
 import json
 import threading
@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from statistics import median
 
 import pytest
-from published_peaks import LOOKED_AT, server_starts, training_runs
+from published_peaks import LOOKED_AT, own_runs, server_starts, training_runs
 from support import run
 
 from cudamend.catalog.models import config_of
@@ -27,6 +27,22 @@ def test_published_training_peaks():
     runs = [one for one in training_runs() if one.row["model"] != LOOKED_AT]
     assert median(error(one) for one in runs if one.peak) <= 0.10
     assert [one.row for one in runs if one.forecast.fits != bool(one.peak)] == []
+
+
+def test_peaks_on_a_real_h100():
+    runs = list(own_runs())
+    assert median(map(error, runs)) <= 0.02
+    assert [one.row for one in runs if one.forecast.peak_bytes < 0.85 * one.peak] == []
+    assert [one.row for one in runs if one.forecast.needed_bytes < one.peak + (700 << 20)] == []  # CUDA's context
+
+
+@pytest.mark.parametrize(("gpu", "precision"), [("T4", "fp16"), ("L4", "fp32")])
+def test_attention_without_a_fused_kernel_is_counted_and_said(gpu, precision):
+    job = Job(method="lora", batch=1, context=4096, precision=precision)
+    unfused = forecast(QWEN, job, card_named(gpu))
+    fused = forecast({**QWEN, "num_key_value_heads": 32}, job, card_named(gpu))
+    assert unfused.peak_bytes > fused.peak_bytes + (50 << 30)
+    assert ["no fused kernel" in " ".join(one.assumptions) for one in (unfused, fused)] == [True, False]
 
 
 def test_published_starts_of_vllm():

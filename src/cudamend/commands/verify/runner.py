@@ -13,7 +13,7 @@ from cudamend.commands.verify.workloads import WITH_ADD_ONS, WORKLOADS, Workload
 from cudamend.engine.diagnose import diagnose
 from cudamend.findings.libraries.predicted_loads import waits_for_call
 from cudamend.findings.packages.cpu_builds import CPU_ONLY_PACKAGE
-from cudamend.frameworks import FRAMEWORKS, MEMORY_GROWTH, Framework, host_of
+from cudamend.frameworks import FRAMEWORKS, GPU_PREFIXES, MEMORY_GROWTH, Framework, host_of
 from cudamend.frameworks.compatibility import fit_of
 from cudamend.model.stack import CompiledAddOn, Stack
 from cudamend.sources.machine.interpreter import active_python
@@ -68,6 +68,8 @@ def _steps(stack: Stack, workload: str, framework: Framework) -> tuple[WorkloadS
 
 def _host(stack: Stack, add_on: CompiledAddOn) -> Framework | None:
     """Return the framework under which an add-on is tried. One that links to CUDA alone goes with any."""
+    if add_on.name.startswith(GPU_PREFIXES):  # a framework's own plugin, which its own steps load
+        return None
     if add_on.framework:
         return FRAMEWORKS.get(add_on.framework)
     installed = _installed(stack)

@@ -6,6 +6,9 @@ from cudamend import frameworks
 from cudamend.catalog import addons, pairings
 from cudamend.findings.cure import Case, Cure
 from cudamend.model.actions import Install, SetVariable, Uninstall, UnsetVariable
+from cudamend.model.message import Message
+
+_FILE_CHOSEN = Message("bnb-file-chosen", "environment variable detected; loading libbitsandbytes", circumstantial=True)
 
 
 class Plugin:
@@ -72,7 +75,9 @@ class Bitsandbytes(Plugin):
 
     def refit(self, case: Case) -> list[Cure]:
         own_choice = Cure("Let bitsandbytes choose its own file", UnsetVariable("BNB_CUDA_VERSION"))
-        is_set = any("BNB_CUDA_VERSION" in one.origin.text for one in case.stack.symptoms)
+        is_set = case.stack.seen(_FILE_CHOSEN) or any(
+            "BNB_CUDA_VERSION" in one.origin.text for one in case.stack.symptoms
+        )
         newer = self.upgrade("whose newer wheels cover more CUDA versions")
         return [own_choice, newer] if is_set or case.message_has("cublaslt1") else [newer]
 

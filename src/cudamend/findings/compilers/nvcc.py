@@ -61,6 +61,7 @@ NVCC_MISSING = Fault(
             "CUDA was not found on the system, please set the CUDA_HOME", "Failed to find CUDA. Install CUDA Toolkit",
             wording("No such file or directory", after=r": '[^']{0,200}nvcc'"),
             wording("nvcc: not found", "nvcc: command not found", after=r".{0,300}(?:Error|status|code) 127\b"),
+            wording("bin/nvcc: not found", before=r"/bin/sh: \d+: \S{1,200}"),
             wording("nvcc was not found", before=r"(?<!requested, but )"),
             order=710, sure=True,
         ),

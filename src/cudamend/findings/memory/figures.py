@@ -61,6 +61,10 @@ MEMORY_GROWS = Message(
     "GPU memory leak", "CUDA memory leak", "VRAM leak",
     circumstantial=True,
 )  # fmt: skip
+WORKER_POOL = Message(
+    "worker-pool", "concurrent/futures/process.py", "multiprocessing/pool.py", "loky/process_executor.py",
+    circumstantial=True,
+)  # fmt: skip
 MODEL_NAMED = Message(
     "model-named",
     wording(

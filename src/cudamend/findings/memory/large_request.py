@@ -20,6 +20,12 @@ def for_large_request(stack: Stack, stage: Stage | None) -> Cure | None:
     size, share = memory_size(wanted), wanted / card
     if "XLA" in programs_in(stack):  # it asks for all the buffers of a compiled function at once
         return _for_xla(stack, size, share)
+    if stage == "weights":
+        summary = (
+            f"One layer alone asks for {size}. Check its sizes: an embedding needs a row for each id that occurs, "
+            "counted from 0, and a linear layer after flatten() grows with the whole image"
+        )
+        return Cure(summary) if share > 1 else None
     if stage == "transfer" and share > 0.25:
         return Cure(
             f"One tensor of {size} is moved to the GPU whole. Keep the data in RAM and move each batch as you need it, "
@@ -31,10 +37,11 @@ def for_large_request(stack: Stack, stage: Stage | None) -> Cure | None:
             "size is meant, as for all pairs of rows, compute it for a chunk of rows at a time, and keep only what "
             "you need of each"
         )
-    if share > 2:
+    if share > 2 or (share > _ROOM_FOR_ONE and not figures.stated_batch(stack)):
+        part = "several times the whole" if share > 2 else "more than the whole" if share > 1 else "most of the"
         return Cure(
-            f"One tensor of {size} is asked for, which is several times the whole GPU. Make the input much smaller "
-            "(its resolution, length or batch) or cut it into tiles or chunks, or look for a wrong shape at that line"
+            f"One tensor of {size} is asked for, which is {part} GPU. Make the input much smaller (its "
+            "resolution, length or batch) or cut it into tiles or chunks, or look for a wrong shape at that line"
         )
     return None
 

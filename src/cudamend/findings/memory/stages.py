@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cudamend.findings.cure import Case, Cure, adapts
 from cudamend.findings.memory import figures
-from cudamend.findings.memory.figures import MEMORY_GROWS, TORCH_MEMORY
+from cudamend.findings.memory.figures import MEMORY_GROWS, TORCH_MEMORY, WORKER_POOL
 from cudamend.findings.memory.gpu import LITTLE_MIB, MEMORY_HELD_BY_OTHERS, MODEL_DOES_NOT_FIT
 from cudamend.findings.memory.growth import GROWS, after_earlier_work
 from cudamend.findings.memory.large_request import for_large_request
@@ -45,6 +45,10 @@ _CURES: dict[Stage, dict[str, str]] = {
         "fsdp='full_shard auto_wrap'",
         "": f"{_STATE}. Train fewer parameters (freeze layers, or use LoRA), or take bitsandbytes's AdamW8bit",
     },
+    "update": {"": "The optimizer's state fits, but not the scratch copy that its step makes. Give the optimizer "
+    "fused=True; in Trainer, optim='adamw_torch_fused'. If that is not enough, use LoRA or bitsandbytes's AdamW8bit"},
+    "upcast": {"": "prepare_model_for_kbit_training() casts every weight that is not quantised to fp32. Leave that "
+    "call out, and call model.gradient_checkpointing_enable() and model.enable_input_require_grads()"},
     "predictions": {
         "": "The evaluation keeps all its logits on the GPU. Set eval_accumulation_steps=1, and give the Trainer a "
         "preprocess_logits_for_metrics that keeps only their argmax"
@@ -66,7 +70,8 @@ _CURES: dict[Stage, dict[str, str]] = {
     },
     "attention": {
         "": "The attention's matrix grows with the square of the input's length. Use a fused attention, in "
-        "transformers attn_implementation='sdpa'; or shorten the sequences, or lower the resolution"
+        "transformers attn_implementation='sdpa' and elsewhere F.scaled_dot_product_attention; or shorten the "
+        "sequences, or lower the resolution"
     },
 }  # fmt: skip
 _BATCH_ONE = {
@@ -88,6 +93,10 @@ _ALL_ON_FIRST = Cure(
     "Several ranks have put their tensors on GPU 0. Call torch.cuda.set_device(local_rank) before anything else, and "
     "load with map_location='cpu', or with device_map={'': local_rank} in place of 'auto'"
 )  # fmt: skip
+_FEWER_WORKERS = Cure(
+    "The job runs in a pool of processes, and each takes its own share of the GPU. Start fewer at once"
+)
+WHATEVER_THE_BATCH = ("weights", "checkpoint", "optimizer", "update", "upcast")
 _ENGINES = ("vLLM", "SGLang", "LMDeploy", "TGI")  # servers that run PyTorch models
 _SMALL_CARD_MIB = 4096
 # Their own settings say more than a batch size does.
@@ -111,11 +120,13 @@ def _ranks_on_one_gpu(case: Case, general: list[Cure]) -> list[Cure]:
 
 
 @adapts(MEMORY_HELD_BY_OTHERS)
-def _held_in_this_process(case: Case, general: list[Cure]) -> list[Cure]:
+def _held_by_the_job_itself(case: Case, general: list[Cure]) -> list[Cure]:
     sizes = _sizes(case.stack)
     held = sizes["process"] - sizes["allocated"] - sizes["cached"] if "process" in sizes else 0
-    if not held or held < sizes["total"] / 3 or server_in(case.stack):
+    if server_in(case.stack):
         return general
+    if not held or held < sizes["total"] / 3:
+        return [_FEWER_WORKERS, *general] if case.stack.seen(WORKER_POOL) else general
     summary = (
         f"Another library in this same process holds {memory_size(held)}. JAX and TensorFlow reserve most of the GPU "
         "when they start, even if they only load data. Have them take what they need"
@@ -132,7 +143,7 @@ def _by_stage(case: Case, general: list[Cure]) -> list[Cure]:
     if server := server_in(case.stack):  # a smaller share of the GPU is no use where the weights do not fit
         misleads = stage == "weights" and server in _CURES["weights"]
     else:  # nor is halving the batch where that is not at fault, or where a cure above names its size
-        misleads = stage in ("weights", "checkpoint", "optimizer") or bool(figures.stated_batch(case.stack))
+        misleads = stage in WHATEVER_THE_BATCH or bool(figures.stated_batch(case.stack))
     rest = general[1:] if first and misleads else general
     found = [*first, *(cure for cure in rest if not (cure.steps and any(cure.steps == one.steps for one in first)))]
     has_own = server or programs_in(case.stack) & set(_OWN_CURES) or case.stack.seen(MEMORY_GROWS)
@@ -155,6 +166,8 @@ def _first_cures(stack: Stack) -> Iterator[Cure]:
         yield from forecast_cure(stack, *named, stage)
     if _has_room(sizes := _sizes(stack)) and not server:
         yield _refused_with_room(stack, sizes)
+    if stage == "weights" and not server and (cure := for_large_request(stack, stage)):
+        yield cure
     if stage and (words := _CURES.get(stage)) and (not server or server in words):
         yield Cure(_in_the_words(words, programs))
     elif server:
@@ -165,12 +178,12 @@ def _first_cures(stack: Stack) -> Iterator[Cure]:
                 "flash-attn, or limit the size of the input and of its images"
             )
         return
-    elif not programs & set(_OWN_CURES) and (cure := for_large_request(stack, stage)):
-        yield cure
     elif sizes and _is_fragmented(sizes) and not stack.on_windows and not stack.setting("PYTORCH_CUDA_ALLOC_CONF"):
         setting = figures.against_fragments(stack)
         summary = "Enough is reserved but unused, only in pieces that are too small. This prevents such pieces"
         yield from [Cure(summary, setting)] if setting else ()
+    elif not programs & set(_OWN_CURES) and (cure := for_large_request(stack, stage)):
+        yield cure
     if stage in _CURES or programs & set(_OWN_CURES) or not (batch := figures.stated_batch(stack)):
         return
     yield Cure(
@@ -210,6 +223,7 @@ def _refused_with_room(stack: Stack, sizes: dict[str, float]) -> Cure:
 
 
 def _is_fragmented(sizes: dict[str, float]) -> bool:
-    """Whether what is reserved and unused is much, and would hold the request twice over."""
+    """Whether what is reserved and unused is much, and the request would fit easily if that were free."""
     unused = sizes["reserved"] - sizes["allocated"] if "reserved" in sizes else sizes.get("cached", 0)
-    return unused > max(2 * sizes.get("wanted", sizes["total"]), sizes["total"] / 5)
+    wanted = sizes.get("wanted", sizes["total"])
+    return unused > sizes["total"] / 5 and (unused > 2 * wanted or unused + sizes["free"] > 1.5 * wanted)

@@ -9,7 +9,8 @@ from cudamend.model.message import Message, wording
 ON_GPU = r"\((?:torch\.cuda\.|CUDA)\w+\)"  # a tensor's type, as PyTorch's convolutions name it
 FORKED = Message(
     "forked", "multiprocessing/process.py", "multiprocessing.Pool", "multiprocessing.Process", "popen_fork", "os.fork",
-    "ForkPoolWorker", "in DataLoader worker process", "forked", "gunicorn", "Celery", "multiprocessing",
+    "ForkPoolWorker", "in DataLoader worker process",
+    "forked", "gunicorn", "Celery", "multiprocessing", "in _process_worker",
     circumstantial=True,
 )  # fmt: skip
 
@@ -30,6 +31,7 @@ TENSORS_ON_DIFFERENT_DEVICES = Fault(
         "Implicit conversion to a NumPy array is not allowed", "Unsupported type <class 'numpy.ndarray'>",
         "Expected a 'cuda' device type for generator", "Expected object of backend CPU but got backend CUDA",
         "Input tensor has to be on CPU", "module must have its parameters and buffers on device",
+        "must be on the same device but got", "The module has CPU parameters or buffers when",
         "Input tensors need to be on the same GPU", "inconsistent compute device and device_id",
         order=910, sure=True, proves="cuda-started",
     )],

@@ -49,7 +49,8 @@ INDEX_OUT_OF_RANGE = Fault(
     messages=[
         Message(
             "index-assertion", "srcIndex < srcSelectDimSize", "t >= 0 && t < n_classes",
-            "cur_target >= 0 && cur_target < n_classes", "&& 'index out of bounds'",
+            "cur_target >= 0 && cur_target < n_classes",
+            wording("index out of bounds", after="(?! in ConfigTokenizer)"),
             "target_val >= zero && target_val <= one", "which is outside the valid range of",
             "gather kernel index out of bounds", "idx_dim >= 0 && idx_dim < index_size", "index out of range in self",
             "Assertion `index >= -sizes", "indices element out of data bounds",

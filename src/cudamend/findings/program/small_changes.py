@@ -31,6 +31,7 @@ _BY_DEVICES = (
      "DataLoader generator=torch.Generator('cuda'), or do not set a default device"),
     (r"can't convert cuda", "Call .detach().cpu() on the tensor before NumPy, scikit-learn or a plot gets it"),
     (r"output_device arguments only work", "Move the model to this rank's GPU before DistributedDataParallel wraps it"),
+    (r"has cpu parameters or buffers", "Give FSDP device_id=torch.cuda.current_device()"),
     (r"for jitted computation", "Put all the arguments on one device, with jax.device_put"),
 )  # fmt: skip
 

@@ -46,8 +46,8 @@ _COMPLAINT = (
 # Healthy logs have these too, but do not end on them.
 _LAST_WORDS = re.compile(r"\b(?:not found|does(?: not|n't) exist|already exists|is empty|permission denied)\b")
 _REMARK = re.compile("INFO|WARNING")
-# glog's and PyTorch's lowest levels, and Python's warnings.
-_QUIET_LINE = re.compile(r"(?:\[rank\d+\]:)?\[?[IV]\d{3,4} \d\d:|\S+\.py:\d+: \w+Warning: ")
+# glog's and PyTorch's levels below an error, Python's warnings, and a setting that a program does without.
+_QUIET_LINE = re.compile(r"(?:\[rank\d+\]:)?\[?[IVW]\d{3,4} \d\d:|\S+\.py:\d+: \w+Warning: |.{0,200} may be ignored")
 _DENIED = re.compile(r"(?:\b0|\bno|\bnot|never|without) $|[-_=/.]$")
 
 

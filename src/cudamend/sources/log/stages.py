@@ -16,17 +16,19 @@ _INNERMOST: tuple[tuple[Stage, str], ...] = (
     ("predictions", r"in (?:torch_pad_and_concatenate|nested_concat)"),
     ("checkpoint", r"serialization\.py|in _load_optimizer|optimizer\.load_state_dict"),
     ("backward", r"in (?:_engine_run_)?backward\b|\.backward\(|run_backward"),
+    ("update", r"torch\._foreach_(?:sqrt|div|mul|add|neg)\("),
+    ("upcast", r"in prepare_model_for_kbit_training"),
     ("optimizer", r"optim\w*[\\/](?:adam|sgd|optimizer|adafactor|radam|rmsprop)"
      r"|in (?:_init_group|initialize_optimizer_\w+)|exp_avg|optimizer\.step\(|fused_adam|in apply_gradients"),
     ("weights", r"in (?:from_pretrained|_?load_(?:model|weights|pretrained_model|state_dict\w*|checkpoint\w*)"
-     r"|create_weights|set_module_tensor_to_device|caching_allocator_warmup|prepare_model_for_kbit_training"
+     r"|create_weights|set_module_tensor_to_device|caching_allocator_warmup"
      r"|_move_model_to_device|_?from_config)\b|module\.py.{0,20} in (?:_apply|convert)\b"
      r"|nn[\\/]modules[\\/]\w+\.py.{0,20} in __init__"),
     ("cache", r"cache_utils\.py|in (?:_allocate_kv_cache\w*|initialize_kv_cache\w*)"
     r"|past_key_value\w*.{0,40}torch\.cat"),
     ("loss", r"cross_entropy|logits\.(?:float|contiguous)\(|shift_logits|log_softmax|logsumexp"),
     ("attention", r"eager_attention_forward|attn_weights = |attention_scores = |attention_probs = "
-    r"|get_attention_scores"),
+    r"|get_attention_scores|\bq\w* @ k\w*\.(?:transpose|m?t\b)"),
     ("forward", r"in training_step\b"),  # Lightning calls it from inside the optimizer's step
     ("decoding", r"(?:vae\.(?:de|en)code|decode_first_stage)\(|autoencoder\w*\.py|[\\/]vae\w*\.py"),
 )  # fmt: skip
