@@ -3,6 +3,8 @@
 import pytest
 from support import errors, first
 
+import cudamend
+
 FRAME = 'Traceback (most recent call last):\n  File "{}", line 2, in <module>\n    step()\n'
 PREPARING = """Collecting {0}
   Downloading {0}-{1}.tar.gz (2.6 kB)
@@ -52,6 +54,28 @@ def test_a_real_build_under_a_placeholders_name(text, name):
 def test_a_placeholder_is_known_by_its_own_words():
     text = 'You tried to install "pytorch". The package named for PyTorch is "torch"\nFailed building wheel for pytorch'
     assert first(text).code == "placeholder-package"
+
+
+BANNER = (
+    "2026-01-02 10:00:00.1: I tensorflow/core/common_runtime/gpu/gpu_device.cc:1886] Created device /device:GPU:0 with "
+    "22000 MB memory:  -> device: 0, name: NVIDIA GeForce RTX 4090, pci bus id: 0000:01:00.0, compute capability: 8.9\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("last_line", "exit_code"),
+    [
+        ("Please give the folder with the images", 3),
+        ("No images found under data/train", 3),
+        ("Usage: train.py DATA", 3),
+        ("WANDB_API_KEY is not set", 3),
+        ("The data set has too few classes, aborting", 3),
+        ("No problems found", 0),
+        ("Please tell me whether this is normal", 0),
+    ],
+)
+def test_a_job_that_exits_with_a_sentence_of_its_own_gets_no_tick(last_line, exit_code):
+    assert cudamend.explain(BANNER + last_line).exit_code == exit_code
 
 
 def test_a_local_project_that_fails_after_it_is_not_taken_for_it():

@@ -44,7 +44,15 @@ _COMPLAINT = (
     r"\b(?!(?: \w+)? ?[:=] ?0\b)(?![=_-])"
 )
 # Healthy logs have these too, but do not end on them.
-_LAST_WORDS = re.compile(r"\b(?:not found|does(?: not|n't) exist|already exists|is empty|permission denied)\b")
+_LAST_WORDS = re.compile(
+    r"\b(?:not found|does(?: not|n't) exist|already exists|is empty|permission denied|aborting|giving up"
+    r"|(?:is|are) required|not set|not enough|too few)\b"
+)
+# How a program starts the sentence with which it exits, and a person does not start a question.
+_EXIT_SENTENCE = re.compile(
+    r"please (?:give|pass|provide|specify|set|run|download|choose|select)\b|usage: |missing |you (?:must|need to) "
+    r"|nothing to |no (?!(?:errors?|problems?|issues?|idea|warnings?)\b)[a-z]+ (?:\w+ )?(?:found|in|given|under)\b"
+)
 _REMARK = re.compile("INFO|WARNING")
 # glog's and PyTorch's levels below an error, Python's warnings, and a setting that a program does without.
 _QUIET_LINE = re.compile(r"(?:\[rank\d+\]:)?\[?[IVW]\d{3,4} \d\d:|\S+\.py:\d+: \w+Warning: |.{0,200} may be ignored")
@@ -161,6 +169,7 @@ def _complaints(paste: Paste) -> Iterator[re.Match[str]]:
             yield sign
     last_line = paste.line_span(max(0, len(paste.text) - 1))[0]
     if not re.search("INFO|WARNING", paste.text[last_line:][:120]):
+        yield from filter(None, [_EXIT_SENTENCE.match(paste.lower, last_line)])
         yield from _LAST_WORDS.finditer(paste.lower, max(last_line, len(paste.text) - _ACCOUNT))
 
 
