@@ -70,12 +70,31 @@ BANNER = (
         ("Usage: train.py DATA", 3),
         ("WANDB_API_KEY is not set", 3),
         ("The data set has too few classes, aborting", 3),
+        ("WARNING:root:Training failed: list index out of range", 3),
+        ("[WARNING] Giving up after 3 attempts", 3),
+        ("W0102 10:00:01.123 7 train.py:9] Could not save the model", 3),
         ("No problems found", 0),
         ("Please tell me whether this is normal", 0),
     ],
 )
 def test_a_job_that_exits_with_a_sentence_of_its_own_gets_no_tick(last_line, exit_code):
     assert cudamend.explain(BANNER + last_line).exit_code == exit_code
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("Assertion `target_val >= zero && target_val <= one` failed.", "Divide a mask"),
+        ('k.cu(2): catastrophic error: cannot open source file "my_utils.cuh"', "-I option"),
+        ('k.cu(2): catastrophic error: cannot open source file "cuda_fp16.h"', "CUDA's headers"),
+        ("RuntimeError: it is not deterministic because it uses CuBLAS and you have CUDA >= 10.2", ":4096:8"),
+        ("RuntimeError: Input type (torch.cuda.FloatTensor) and weight type (torch.cuda.HalfTensor)", ".to(dtype)"),
+        ("RuntimeError: Input type (torch.FloatTensor) and weight type (torch.cuda.HalfTensor)", ".to(device)"),
+        ("RuntimeError: Input type (torch.cuda.HalfTensor) and weight type (torch.FloatTensor)", "model.to('cuda')"),
+    ],
+)
+def test_messages_that_look_alike_get_their_own_cures(line, words):
+    assert words in first(line).remedies[0].summary
 
 
 def test_a_local_project_that_fails_after_it_is_not_taken_for_it():

@@ -47,8 +47,8 @@ def forecast(config: Config, job: Job, card: Card | None = None, stored: Stored 
     Raises InputError for a malformed config, or for a job that the model cannot do.
     """
     model = model_of(config, stored)
-    job = _with_defaults(model, job)
-    _validate(model, job)
+    job = _with_defaults(model, job, card)
+    _validate(model, job, card)
     demand, gaps = demand_of(model, job, card), not_counted(model, job)
     too_large = card is not None and demand.needed > room(job, card)
     return Forecast(
@@ -69,7 +69,7 @@ def forecast(config: Config, job: Job, card: Card | None = None, stored: Stored 
     )
 
 
-def _with_defaults(model: Model, job: Job) -> Job:
+def _with_defaults(model: Model, job: Job, card: Card | None) -> Job:
     architecture, serves = model.architecture, job.method == "serve"
     longest = architecture.longest_context if architecture else None
     context = job.context or (longest or _VLLMS_CONTEXT if serves else min(longest or _TRLS_CONTEXT, _TRLS_CONTEXT))
@@ -77,21 +77,23 @@ def _with_defaults(model: Model, job: Job) -> Job:
         job,
         batch=job.batch or (1 if serves else _TRAINERS_BATCH),
         context=min(context, longest) if architecture and architecture.learned_positions and longest else context,
-        precision=job.precision or _default_precision(model, job),
+        precision=job.precision or _default_precision(model, job, card),
         attention=job.attention or ("eager" if architecture and not architecture.attention.has_sdpa else "sdpa"),
     )
 
 
-def _default_precision(model: Model, job: Job) -> Precision:
+def _default_precision(model: Model, job: Job, card: Card | None) -> Precision:
     if job.method == "serve" and model.precision == "fp32":
         return "fp16"  # vLLM halves it
     if job.method == "qlora":
         # PEFT's recipe casts all that is not quantised to fp32, unless the weights are to be sharded.
         return "bf16" if job.gpus > 1 and job.strategy in ("fsdp", "zero3") else "mixed"
+    if card and card.before_ampere and model.precision != "fp32":
+        return "mixed" if job.method == "full" else "fp16"  # it has no bf16, and weights in fp16 cannot be trained
     return model.precision
 
 
-def _validate(model: Model, job: Job) -> None:
+def _validate(model: Model, job: Job, card: Card | None) -> None:
     for name, most in _MOST.items():
         if not 0 < getattr(job, name) <= most:
             raise InputError(f"--{name} has to be from 1 to {most:,}")
@@ -102,6 +104,8 @@ def _validate(model: Model, job: Job) -> None:
     if job.quantization and (model.bits or job.method != "serve"):
         raise InputError("--quantization is for serving a checkpoint that is not quantised; to train, --method qlora")
     if job.method != "serve":
+        if job.attention == "flash" and card and card.before_ampere:
+            raise InputError(f"FlashAttention needs Ampere or later, and does not run on the {card.name}")
         return
     if job.precision == "mixed":
         raise InputError("--precision mixed is for training")

@@ -32,6 +32,10 @@ def assumptions(config: Config, model: Model, job: Job, card: Card | None) -> It
         yield f"The GPU is the smallest of that name. For another, add its size, as in {card.larger_variants[-1]}GB"
     if card and card.before_ampere and job.precision == "bf16":
         yield "This GPU has no bf16, so use fp16, which takes the same memory"
+    if card and card.before_ampere and job.method == "full" and job.weight_bytes == 2:
+        yield "Weights in fp16 mostly diverge when they are trained themselves. That takes --precision mixed"
+    if card and card.before_ampere and (job.fp8_cache or job.quantization == "fp8"):
+        yield "Your vLLM has fp8 kernels for this GPU, which most releases lack before Ampere"
     if model.bits:
         yield f"The checkpoint is quantised, to {model.bits:.2g} bits for a weight"
     if architecture and has_other_towers(config):

@@ -13,6 +13,7 @@ from cudamend.catalog.models import config_of
 from cudamend.forecast.answer import forecast
 from cudamend.forecast.cards import card_named
 from cudamend.forecast.job import Job
+from cudamend.model.report import InputError
 
 QWEN = config_of("Qwen3-8B")
 HEADER = json.dumps({"w": {"dtype": "BF16", "shape": [1000, 1000], "data_offsets": [0, 2_000_000]}}).encode()
@@ -43,6 +44,13 @@ def test_attention_without_a_fused_kernel_is_counted_and_said(gpu, precision):
     fused = forecast({**QWEN, "num_key_value_heads": 32}, job, card_named(gpu))
     assert unfused.peak_bytes > fused.peak_bytes + (50 << 30)
     assert ["no fused kernel" in " ".join(one.assumptions) for one in (unfused, fused)] == [True, False]
+
+
+def test_a_card_before_ampere_gets_only_what_it_can_run():
+    card = card_named("T4")
+    assert [forecast(QWEN, Job(method=one), card).job.precision for one in ("full", "lora")] == ["mixed", "fp16"]
+    with pytest.raises(InputError, match="FlashAttention needs Ampere"):
+        forecast(QWEN, Job(attention="flash"), card)
 
 
 def test_published_starts_of_vllm():

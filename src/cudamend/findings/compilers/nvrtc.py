@@ -9,7 +9,7 @@ from cudamend.findings.cure import Case, Cure, cures, on_that_machine
 from cudamend.findings.fault import Diagnosis, Fault, rule
 from cudamend.findings.libraries.known_bugs import RELEASE_HAS_KNOWN_BUG, Defect
 from cudamend.findings.messages.compilers import NVRTC_ARCHITECTURE, NVRTC_COMPILE_ERROR
-from cudamend.findings.program.misuse import HOST_HEADER
+from cudamend.findings.program.misuse import OTHER_HEADER
 from cudamend.frameworks.compatibility import first_to_know, fit_of
 from cudamend.model.goals import Nvrtc, OtherBuild
 from cudamend.model.message import Message, wording
@@ -26,7 +26,7 @@ NVRTC_INCOMPLETE = Fault(
             "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE", "Could not open libnvrtc for runtime linking",
             "Major version mismatch between CUDA runtime and NVRTC", "Failed to auto-detect CUDA root directory",
             "Failed to find CUDA headers", "NVRTC cannot be loaded",
-            wording("cannot open source file", after=f"(?! {HOST_HEADER})"),
+            wording("cannot open source file", after=f"(?! {OTHER_HEADER})"),
             "Could not find any NVRTC library",
             order=680, sure=True,
         ),

@@ -25,7 +25,7 @@ def after_earlier_work(stack: Stack, stage: Stage | None) -> str | None:
     if "steps" not in earlier or stage not in _IN_A_PASS:
         return None
     if "Trainer" in programs_in(stack):  # it keeps no tensors between steps
-        return "Earlier steps fitted, so this batch probably has longer samples. Truncate them, with max_length"
+        return "Earlier steps fitted, so this batch may have larger samples. For text, lower max_length"
     if not stack.seen(TORCH_MEMORY):
         return None
     return (

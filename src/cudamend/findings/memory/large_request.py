@@ -25,7 +25,8 @@ def for_large_request(stack: Stack, stage: Stage | None) -> Cure | None:
             f"One layer alone asks for {size}. Check its sizes: an embedding needs a row for each id that occurs, "
             "counted from 0, and a linear layer after flatten() grows with the whole image"
         )
-        return Cure(summary) if share > 1 else None
+        is_one_layer = "from_pretrained" not in programs_in(stack)  # that reserves all the weights in one block
+        return Cure(summary) if share > 1 and is_one_layer else None
     if stage == "transfer" and share > 0.25:
         return Cure(
             f"One tensor of {size} is moved to the GPU whole. Keep the data in RAM and move each batch as you need it, "

@@ -49,6 +49,11 @@ _CURES: dict[Stage, dict[str, str]] = {
     "fused=True; in Trainer, optim='adamw_torch_fused'. If that is not enough, use LoRA or bitsandbytes's AdamW8bit"},
     "upcast": {"": "prepare_model_for_kbit_training() casts every weight that is not quantised to fp32. Leave that "
     "call out, and call model.gradient_checkpointing_enable() and model.enable_input_require_grads()"},
+    "wrapping": {
+        "DeepSpeed": f"DeepSpeed's own copies of the model do not fit, so the batch does not matter: {_OFFLOAD}",
+        "": "Memory runs out while the model is wrapped for several GPUs, so the batch does not matter. Give DDP "
+        "gradient_as_bucket_view=True, or use FSDP with an auto_wrap_policy, or train fewer parameters with LoRA",
+    },
     "predictions": {
         "": "The evaluation keeps all its logits on the GPU. Set eval_accumulation_steps=1, and give the Trainer a "
         "preprocess_logits_for_metrics that keeps only their argmax"
@@ -96,7 +101,7 @@ _ALL_ON_FIRST = Cure(
 _FEWER_WORKERS = Cure(
     "The job runs in a pool of processes, and each takes its own share of the GPU. Start fewer at once"
 )
-WHATEVER_THE_BATCH = ("weights", "checkpoint", "optimizer", "update", "upcast")
+WHATEVER_THE_BATCH = ("weights", "checkpoint", "optimizer", "update", "upcast", "wrapping")
 _ENGINES = ("vLLM", "SGLang", "LMDeploy", "TGI")  # servers that run PyTorch models
 _SMALL_CARD_MIB = 4096
 # Their own settings say more than a batch size does.
@@ -128,10 +133,13 @@ def _held_by_the_job_itself(case: Case, general: list[Cure]) -> list[Cure]:
     if not held or held < sizes["total"] / 3:
         return [_FEWER_WORKERS, *general] if case.stack.seen(WORKER_POOL) else general
     summary = (
-        f"Another library in this same process holds {memory_size(held)}. JAX and TensorFlow reserve most of the GPU "
-        "when they start, even if they only load data. Have them take what they need"
+        f"Another library in this same process holds {memory_size(held)}. If it is JAX or TensorFlow, which reserve "
+        "most of the GPU even if they only load data, have it take only what it needs"
     )
-    return [Cure(summary, *(SetVariable(*setting) for setting in MEMORY_GROWTH.values()))]
+    other = Cure(
+        "If it is another, such as ONNX Runtime, Faiss or CuPy, release its objects first, or keep it on the CPU"
+    )
+    return [Cure(summary, *(SetVariable(*setting) for setting in MEMORY_GROWTH.values())), other]
 
 
 @adapts(MODEL_DOES_NOT_FIT)

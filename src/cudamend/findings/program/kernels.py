@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cudamend import frameworks
 from cudamend.catalog.messages import cuda_error
 from cudamend.findings.conditions import also_seen
-from cudamend.findings.cure import Case, Cure, cures
+from cudamend.findings.cure import Case, Cure, adapts, cures
 from cudamend.findings.fault import Fault
 from cudamend.findings.messages.driver import OTHER_XID, PROGRAM_XID
 from cudamend.findings.messages.kernels import (
@@ -51,7 +51,7 @@ INDEX_OUT_OF_RANGE = Fault(
             "index-assertion", "srcIndex < srcSelectDimSize", "t >= 0 && t < n_classes",
             "cur_target >= 0 && cur_target < n_classes",
             wording("index out of bounds", after="(?! in ConfigTokenizer)"),
-            "target_val >= zero && target_val <= one", "which is outside the valid range of",
+            "which is outside the valid range of",
             "gather kernel index out of bounds", "idx_dim >= 0 && idx_dim < index_size", "index out of range in self",
             "Assertion `index >= -sizes", "indices element out of data bounds",
             wording("is not in", before=r"indices\[[\d,]+\] = -?\d+ ", after=r" \[0"),
@@ -156,6 +156,7 @@ NOT_A_PROBABILITY = Fault(
     example="Assertion `input_val >= zero && input_val <= one` failed.",
     messages=[Message(
         "probability-assertion", "input_val >= zero && input_val <= one", "all elements of input should be between 0",
+        "target_val >= zero && target_val <= one", "all elements of target should be between 0",
         order=888, sure=True,
     )],
     advice="Give the raw logits to BCEWithLogitsLoss, with no sigmoid before it. If the job had trained for a while, "
@@ -170,6 +171,12 @@ OUTPUT_NOT_A_NUMBER = Fault(
     advice="Load the model in bfloat16, or in float32 on a GPU without that, and pad on the left. If it is spread over "
     "several GPUs, try it on one",
 )  # fmt: skip
+
+
+@adapts(NOT_A_PROBABILITY)
+def _targets(case: Case, general: list[Cure]) -> list[Cure]:
+    scale = Cure("The targets have to lie between 0 and 1. Divide a mask of 0 and 255 by 255, and turn -1 into 0")
+    return [scale] if case.message_has("target") else general
 
 
 @cures(INDEX_OUT_OF_RANGE, BAD_SHAPE_OR_TYPE, ILLEGAL_MEMORY_ACCESS)

@@ -12,8 +12,8 @@ from cudamend.findings.program.job_inputs import advice_for
 from cudamend.model.causes import MEMORY_CAUSES
 from cudamend.model.message import Message, unless, wording
 
-# C++'s own headers have no suffix and no folder, and NVRTC has neither those nor C's.
-HOST_HEADER = r"\"(?:[a-z_]+|(?:std\w+|math|string|time|assert|float|limits)\.h)\""
+# The name of a header that comes with neither CUDA nor a library that compiles through NVRTC.
+OTHER_HEADER = r"\"(?!cu|nv|crt/|thrust/|cooperative|mma|sm_|vector_|device_|driver_|builtin_|host_|math_c|library_t)"
 FRAMEWORK_MISUSED = Fault(
     "framework-misused", "code-or-data", "The program asks its framework for something that it does not allow",
     "The framework checked a call and refused it. Such errors often mention CUDA, but the GPU and its libraries work.",
@@ -58,6 +58,7 @@ FRAMEWORK_MISUSED = Fault(
             "Error parsing CachingAllocator settings", mistake="allocator",
         ),
         wording("Unrecognized key", after=r" '\w+' in \w+ allocator config", mistake="allocator"),
+        wording("is not deterministic because it uses CuBLAS", before=r"Error: .{0,250}", mistake="workspace"),
         wording("but expected", before=r"Found dtype \w+ ", mistake="types"),
         wording("Attempting to unscale FP16 gradients", mistake="half-weights"),
         wording("are unsafe to autocast", mistake="sigmoid"),
@@ -101,7 +102,7 @@ FRAMEWORK_MISUSED = Fault(
         order=1244, follows=(*MEMORY_CAUSES, "gpu-unsupported", "cpu-only-build"),
     ), Message(
         "host-header-in-kernel",
-        wording("catastrophic error: cannot open source file", after=f" {HOST_HEADER}", mistake="header"),
+        wording("catastrophic error: cannot open source file", after=f" {OTHER_HEADER}", mistake="header"),
         order=679,
     )],
 )  # fmt: skip
@@ -116,8 +117,9 @@ _ADVICE = {
     "collective": "NCCL takes only tensors on the GPU. Move this one there before the collective call",
     "gloo": "Gloo sends and receives only tensors in RAM. Pass it .cpu() tensors, or use NCCL",
     "platforms": "Callbacks run on the CPU. Set JAX_PLATFORMS=cuda,cpu, or leave that variable out",
-    "header": "NVRTC has no headers of the system's. Remove that #include from the kernel, or take its twin from "
-    "<cuda/std/...>. If the kernel is a package's own, upgrade that package",
+    "header": "NVRTC has no headers of C or C++. Remove that #include from the kernel, or take its twin from "
+    "<cuda/std/...>. For a header of your own, pass its folder as an -I option. If the kernel is a package's, "
+    "upgrade that package",
     "labels": "Class labels have to be integers. Pass target.long()",
     "overflow": "A constant such as -1e9 is too large for float16. Use torch.finfo(tensor.dtype).min, or bfloat16",
     "unscaled-loss": "Call scaler.scale(loss).backward(), or in Accelerate accelerator.backward(loss)",
@@ -132,6 +134,7 @@ _ADVICE = {
     "block": "Round the block size up with triton.next_power_of_2, and mask the rest",
     "allocator": "Correct PYTORCH_CUDA_ALLOC_CONF, or remove it. It holds name:value pairs with commas between them, "
     "and expandable_segments needs PyTorch 2.1",
+    "workspace": "Set the variable CUBLAS_WORKSPACE_CONFIG=:4096:8 before Python starts",
     "half-weights": "Mixed precision needs the trained weights in float32. Load or cast them so, or train in bf16",
     "sigmoid": "Drop the last sigmoid, and use BCEWithLogitsLoss",
     "no-gradient": "No trainable weight leads to the loss. Look for frozen weights, no_grad, detach or argmax. With "

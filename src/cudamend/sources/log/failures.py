@@ -45,8 +45,13 @@ _COMPLAINT = (
 )
 # Healthy logs have these too, but do not end on them.
 _LAST_WORDS = re.compile(
-    r"\b(?:not found|does(?: not|n't) exist|already exists|is empty|permission denied|aborting|giving up"
+    r"\b(?:not found|does(?: not|n't) exist|already exists|is empty|permission denied"
     r"|(?:is|are) required|not set|not enough|too few)\b"
+)
+# These count at any level of logging.
+_JOB_ENDS = re.compile(
+    r"\b(?:training|job|run|evaluation|inference) (?:has |was )?(?:failed|crashed|aborted|diverged)\b"
+    r"|\b(?:aborting|giving up|no space left on device|(?:could not|failed to|unable to) save)\b"
 )
 # How a program starts the sentence with which it exits, and a person does not start a question.
 _EXIT_SENTENCE = re.compile(
@@ -168,6 +173,7 @@ def _complaints(paste: Paste) -> Iterator[re.Match[str]]:
         if not inside and not is_remark and not _QUIET_LINE.match(paste.whole_line(start)):
             yield sign
     last_line = paste.line_span(max(0, len(paste.text) - 1))[0]
+    yield from _JOB_ENDS.finditer(paste.lower, max(0, len(paste.text) - _ACCOUNT))
     if not re.search("INFO|WARNING", paste.text[last_line:][:120]):
         yield from filter(None, [_EXIT_SENTENCE.match(paste.lower, last_line)])
         yield from _LAST_WORDS.finditer(paste.lower, max(last_line, len(paste.text) - _ACCOUNT))

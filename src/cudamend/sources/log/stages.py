@@ -24,6 +24,8 @@ _INNERMOST: tuple[tuple[Stage, str], ...] = (
      r"|create_weights|set_module_tensor_to_device|caching_allocator_warmup"
      r"|_move_model_to_device|_?from_config)\b|module\.py.{0,20} in (?:_apply|convert)\b"
      r"|nn[\\/]modules[\\/]\w+\.py.{0,20} in __init__"),
+    ("wrapping", r"(?:nn[\\/]parallel|fsdp|deepspeed)[\\/]\S{1,80}\.py.{0,20}"
+     r" in (?:__init__|_ddp_init\w+|initialize)\b"),
     ("cache", r"cache_utils\.py|in (?:_allocate_kv_cache\w*|initialize_kv_cache\w*)"
     r"|past_key_value\w*.{0,40}torch\.cat"),
     ("loss", r"cross_entropy|logits\.(?:float|contiguous)\(|shift_logits|log_softmax|logsumexp"),
@@ -38,6 +40,10 @@ _SIZE = (
 )
 _TRANSFER = r"\.cuda\(|\.to\([^()]*(?:device|cuda)|\b(?:as_)?tensor\(.*device="
 _OUTPUT_READ, _LEAST_STEPS = 1500, 3  # the second step is the first that has the optimizer's state beside it
+_MOST_STEPS = 10_000_000  # a longer bar counts bytes
+_PREPARING = r"load|scan|map|tokeni|extract|process|filter|cach|read|split"
+_AT_WORK = r"loss|\bacc|(?:step|iter|batch)\W{0,3}\d+/\d"
+_NOT_ALIKE = r"fail|skip|batch.?size"  # those runs did not finish, or may have been smaller
 _COUNTER = r"\b(step|iter|iteration|batch|epoch|trial|fold)\W{0,3}(\d{1,9})\b"
 _PROGRESS_BAR = r"([^|%]{0,40})%\|[^|]{0,200}\| ?(\d{1,9})/(\d{1,9}) \["
 _EVALUATING = re.compile(r"(?:\w*_)?(?:eval(?:uat(?:e|ion))?|val(?:idat(?:e|ion))?|prediction|test)(?:_\w+)?")
@@ -74,8 +80,8 @@ def earlier_work(paste: Paste, start: int) -> EarlierWork | None:
         counts[word].append(int(number))
     rising = {word for word, numbers in counts.items() if len(set(numbers)) > 1 and numbers == sorted(numbers)}
     if rising & {"trial", "fold"}:
-        return "runs"
-    bars = re.findall(_PROGRESS_BAR, output)[-1:]
-    in_a_bar = any(_LEAST_STEPS <= int(done) < int(total) and "load" not in title for title, done, total in bars)
-    counted = any(counts[word][-1] >= _LEAST_STEPS for word in rising)
+        return None if re.search(_NOT_ALIKE, output) else "runs"
+    bars = (bar for bar in re.findall(_PROGRESS_BAR, output)[-1:] if not re.search(_PREPARING, bar[0]))
+    in_a_bar = any(_LEAST_STEPS <= int(done) < int(total) < _MOST_STEPS for _, done, total in bars)
+    counted = any(counts[word][-1] >= _LEAST_STEPS for word in rising) and re.search(_AT_WORK, output)
     return "steps" if in_a_bar or counted else None

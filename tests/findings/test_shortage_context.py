@@ -1,0 +1,46 @@
+"""What the output before a shortage of GPU memory, and its frames, may and may not be taken for."""
+
+import pytest
+from support import first
+
+ERROR = (
+    "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {} GiB. GPU 0 has a total capacity of 24.00 GiB of "
+    "which 1.00 GiB is free. Of the allocated memory 22.00 GiB is allocated by PyTorch, and 10.00 MiB is reserved"
+)
+FRAME = '  File "{}", line 9, in {}\n    step()\n'
+
+
+def remedy(output="", frame=("model.py", "forward"), gib="2.00"):
+    frames = FRAME.format("train.py", "<module>") + FRAME.format(*frame)
+    return first(f"{output}\nTraceback (most recent call last):\n{frames}{ERROR.format(gib)}").remedies[0].summary
+
+
+@pytest.mark.parametrize(
+    ("output", "start"),
+    [
+        ("step 10 loss 2.1\nstep 20 loss 2.0", "Earlier steps"),
+        ("Training:  40%|####      | 4/10 [00:01<00:02,  3.1it/s]", "Earlier steps"),
+        ("Fold 1 accuracy 0.9\nFold 2 accuracy 0.8\nFold 3", "Earlier runs"),
+        ("step 0 loss 2.1\nstep 1 loss 2.0", "Halve the batch"),  # the optimizer's state comes only after the first
+        ("Step 1: load the data\nStep 2: build the model\nStep 3: train", "Halve the batch"),
+        ("Tokenizing:  40%|####      | 4/10 [00:01<00:02,  3.1it/s]", "Halve the batch"),
+        ("Checking: 100%|##########| 10/10 [00:01<00:00,  3.1it/s]", "Halve the batch"),
+        ("Trial 1 failed\nTrial 2 failed\nTrial 3", "Halve the batch"),
+        ("Fold 1 is done, skipping\nFold 2 is done, skipping\nFold 3", "Halve the batch"),
+    ],
+)
+def test_only_work_that_fitted_counts_as_earlier_work(output, start):
+    assert remedy(output).startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("frame", "words"),
+    [
+        (("/env/site-packages/torch/nn/modules/sparse.py", "__init__"), "One layer alone"),
+        (("/env/site-packages/transformers/modeling_utils.py", "from_pretrained"), "The weights alone"),
+        (("/env/site-packages/torch/nn/parallel/distributed.py", "_ddp_init_helper"), "wrapped for several GPUs"),
+        (("metrics.py", "distances"), "One result takes"),
+    ],
+)
+def test_a_large_request_is_read_by_its_frame(frame, words):
+    assert words in remedy(frame=frame, gib="30.00")
