@@ -26,7 +26,7 @@ def errors(title: str, runs: list) -> None:
 
 
 def main() -> None:
-    from published_peaks import LOOKED_AT, own_runs, server_starts, training_runs
+    from measured_peaks import LOOKED_AT, own_runs, server_starts, training_runs
 
     errors("Training", [one for one in training_runs() if one.row["model"] != LOOKED_AT])
     errors("Training on an H100", list(own_runs()))

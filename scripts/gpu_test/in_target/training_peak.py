@@ -38,7 +38,7 @@ def built(config: Any, job: Any, folder: str) -> Any:
     if job["method"] == "qlora":  # only a checkpoint can be quantised
         model.save_pretrained(folder)
         del model
-        released()
+        free_unused_memory()
         nf4 = transformers.BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
         )
@@ -87,12 +87,12 @@ def train_with_trainer(model: Any, sample: Any, job: Any, folder: str) -> None:
     arguments = transformers.TrainingArguments(
         folder, max_steps=STEPS, per_device_train_batch_size=job["batch"], bf16=job["precision"] != "fp32",
         gradient_accumulation_steps=1 + job["accumulation"], save_strategy="no", report_to="none", disable_tqdm=True,
-        optim=TRAINERS_OPTIMIZERS.get(job["optimizer"], job["optimizer"]), use_cpu=DEVICE == "cpu",
+        optim=TRAINERS_OPTIMIZERS.get(job["optimizer"], job["optimizer"]),
     )  # fmt: skip
     transformers.Trainer(model, arguments, train_dataset=[sample] * (2 * STEPS * job["batch"])).train()
 
 
-def released() -> None:
+def free_unused_memory() -> None:
     gc.collect()
     torch.cuda.empty_cache()
 
@@ -107,7 +107,7 @@ def train(case: Any, limit: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         torch.cuda.set_per_process_memory_fraction(1.0)
         model = built(config, job, folder)
-        released()
+        free_unused_memory()
         torch.cuda.set_per_process_memory_fraction(min(1.0, limit / torch.cuda.mem_get_info()[1]) or 1.0)
         torch.cuda.reset_peak_memory_stats()
         if case["trainer"]:
@@ -119,7 +119,7 @@ def train(case: Any, limit: int) -> None:
 def attempt(case: Any, limit: int) -> Any:
     """Return the result, or None if the limit was too low."""
     torch.set_float32_matmul_precision("high")  # far quicker, in the same memory
-    released()
+    free_unused_memory()
     try:
         with contextlib.redirect_stdout(sys.stderr):
             train(case, limit)
@@ -131,7 +131,7 @@ def attempt(case: Any, limit: int) -> Any:
 
 
 def bytes_left_over() -> int:
-    released()
+    free_unused_memory()
     return int(torch.cuda.memory_allocated())
 
 

@@ -28,13 +28,17 @@ def kept_by_layer(model: Architecture, layer: Layer, job: Job) -> float:
     return norms + masks + _inputs(model, layer, job) + _attention(model, layer, job) + _mlp(model, layer, job)
 
 
-def added_on_a_gpu(model: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
-    """What a layer keeps beyond `kept_by_layer`, which is the count on a CPU, through CUDA's choice of kernels."""
-    return unfused_attention(model, layer, job, card) + promoted(model, layer, job)
+def kept_on_a_gpu(model: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
+    """`kept_by_layer`, which is the count on a CPU, and what CUDA's choice of kernels adds to it."""
+    added = unfused_attention(model, layer, job, card) + promoted(model, layer, job)
+    return kept_by_layer(model, layer, job) + added
 
 
 def unfused_attention(model: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
-    """Only the flash and cuDNN kernels take grouped keys. Without those, sdpa writes the scores out, in fp32."""
+    """The extra bytes where sdpa has no fused kernel, and keeps its scores in fp32.
+
+    Only the flash and cuDNN kernels take grouped keys, and they need half precision and Ampere or later.
+    """
     attention = model.attention
     grouped = attention.kv_heads < attention.heads and not _is_masked(layer, job)
     if job.attention != "sdpa" or not grouped or not (job.precision == "fp32" or (card and card.before_ampere)):
@@ -46,7 +50,7 @@ def unfused_attention(model: Architecture, layer: Layer, job: Job, card: Card | 
 
 
 def promoted(model: Architecture, layer: Layer, job: Job) -> float:
-    """Trainer's bf16=True turns autocast on for weights in half precision too, and that computes some steps in fp32."""
+    """The extra bytes of the steps that autocast runs in fp32. Trainer turns it on for half-precision weights too."""
     if job.weight_bytes != 2:
         return 0
     added = 6 * layer.width if model.activation == "gelu_new" else 0  # its cube, and the two steps after that

@@ -6,7 +6,7 @@ Sources: torch.optim, DistributedDataParallel, FSDP, PEFT, bitsandbytes, and Dee
 from msgspec.structs import replace
 
 from cudamend.forecast import activations
-from cudamend.forecast.architecture import Architecture, Layer
+from cudamend.forecast.architecture import Architecture
 from cudamend.forecast.job import MIB, Card, Job, Moment
 from cudamend.forecast.weights import Model, weight_bytes
 
@@ -62,11 +62,6 @@ def _gaps_among_states(architecture: Architecture, job: Job, size: float) -> flo
     return _GAPS_IN_ALL * size + min(size, logits)
 
 
-def _kept(architecture: Architecture, layer: Layer, job: Job, card: Card | None) -> float:
-    added = activations.added_on_a_gpu(architecture, layer, job, card)
-    return activations.kept_by_layer(architecture, layer, job) + added
-
-
 def _optimizer(model: Model, job: Job, count: float, size: int) -> tuple[float, float]:
     """Return the bytes of its state, and of what it allocates during a step."""
     largest = min(count, model.architecture.embedding if model.architecture else 0)
@@ -85,7 +80,7 @@ def _passes(
     gradients: float, gathers: bool,
 ) -> list[Moment]:  # fmt: skip
     tokens, full, layers = job.batch * job.context, job.method == "full", architecture.layers
-    kept = {layer: _kept(architecture, layer, job, card) for layer in layers}
+    kept = {layer: activations.kept_on_a_gpu(architecture, layer, job, card) for layer in layers}
     one_layer = tokens * max(kept[one] + activations.backward_work(architecture, one, job, card) for one in layers)
     inputs: float = tokens * architecture.depth * architecture.hidden * job.weight_bytes
     if job.checkpointing:

@@ -14,9 +14,12 @@ Stage = Literal[
     "weights", "checkpoint", "forward", "attention", "loss", "backward", "optimizer", "evaluation", "predictions",
     "cache", "decoding", "transfer", "update", "upcast", "wrapping",
 ]  # fmt: skip
-"""The part of a job's work in which its memory ran out. "predictions" is the gathering of an evaluation's outputs,
-"update" the part of the optimizer's step that needs scratch space, "upcast" PEFT's casting of weights to fp32, and
-"wrapping" the set-up of DDP, FSDP or DeepSpeed."""
+"""The part of a job's work in which it failed.
+
+"predictions" is the gathering of an evaluation's outputs, and "transfer" the moving of a tensor to the GPU. "update" is
+the part of the optimizer's step that needs scratch space. "upcast" is PEFT's casting of weights to fp32, and "wrapping"
+the set-up of DDP, FSDP or DeepSpeed.
+"""
 
 EarlierWork = Literal["steps", "runs"]
 """What a log shows to have been done several times before: steps of one job, or whole runs, as in a sweep."""

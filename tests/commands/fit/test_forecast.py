@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from statistics import median
 
 import pytest
-from published_peaks import LOOKED_AT, own_runs, server_starts, training_runs
+from measured_peaks import LOOKED_AT, own_runs, server_starts, training_runs
 from support import run
 
 from cudamend.catalog.models import config_of

@@ -1,6 +1,5 @@
 """The figures that a log gives around a shortage of GPU memory: sizes, the batch, the progress and the model."""
 
-import math
 import re
 from typing import Any
 
@@ -87,13 +86,9 @@ def sizes_in(symptom: Symptom) -> dict[str, float]:
 
 def wanted_mib(stack: Stack) -> float | None:
     """Return the size of the request that was refused."""
-    sizes = [sizes_in(symptom)["size"] for symptom in stack.all_seen(REQUEST_SIZE)]
-    return sizes_in(torch).get("wanted") if (torch := stack.seen(TORCH_MEMORY)) else max(sizes, default=None)
-
-
-def divisor(excess: float) -> int:
-    """Return the least power of two, from 2 on, that is at least this."""
-    return 1 << max(1, math.ceil(math.log2(excess)))
+    if figures := stack.seen(TORCH_MEMORY):
+        return sizes_in(figures).get("wanted")
+    return max((sizes_in(symptom)["size"] for symptom in stack.all_seen(REQUEST_SIZE)), default=None)
 
 
 def stated_batch(stack: Stack) -> int | None:

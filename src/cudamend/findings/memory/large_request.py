@@ -1,5 +1,7 @@
 """Cures for a shortage of GPU memory in which one request is about as large as the whole card."""
 
+import math
+
 from cudamend.findings.cure import Cure
 from cudamend.findings.memory import figures
 from cudamend.findings.messages.programs import programs_in
@@ -13,7 +15,7 @@ _ROOM_FOR_ONE = 0.6  # of the card; the weights and the other tensors need the r
 
 
 def for_large_request(stack: Stack, stage: Stage | None) -> Cure | None:
-    """Return None unless the log shows both the request's size and the card's."""
+    """Return the cure if the refused request is large beside the card. The log has to show both sizes."""
     wanted, card = figures.wanted_mib(stack), figures.card_mib(stack)
     if not wanted or not card:
         return None
@@ -55,5 +57,10 @@ def _for_xla(stack: Stack, size: str, share: float) -> Cure | None:
         return None
     return Cure(
         f"One computation asks for {size}, so no larger share of the GPU helps. Divide its batch or input by "
-        f"{figures.divisor(share / _ROOM_FOR_ONE)}, or wrap the model's blocks in jax.checkpoint"
+        f"{_divisor(share / _ROOM_FOR_ONE)}, or wrap the model's blocks in jax.checkpoint"
     )
+
+
+def _divisor(excess: float) -> int:
+    """Return the least power of two, from 2 on, that is at least this."""
+    return 1 << max(1, math.ceil(math.log2(excess)))

@@ -4,7 +4,7 @@ from cudamend.findings.cure import Case, Cure, adapts
 from cudamend.findings.memory.figures import stated_batch
 from cudamend.findings.memory.gpu import MODEL_DOES_NOT_FIT
 from cudamend.findings.memory.programs import server_in
-from cudamend.findings.memory.stages import WHATEVER_THE_BATCH, stage_in
+from cudamend.findings.memory.stages import BATCH_INDEPENDENT_STAGES, stage_in
 from cudamend.findings.messages.memory import CACHE_DOES_NOT_FIT
 from cudamend.model.message import Message, wording
 from cudamend.model.stack import Stack
@@ -33,7 +33,7 @@ def _sizes_to_lower(stack: Stack) -> list[str]:
 @adapts(MODEL_DOES_NOT_FIT)
 def _by_own_settings(case: Case, general: list[Cure]) -> list[Cure]:
     stack = case.stack
-    if stack.seen(CACHE_DOES_NOT_FIT) or stage_in(stack) in WHATEVER_THE_BATCH or not general:
+    if stack.seen(CACHE_DOES_NOT_FIT) or stage_in(stack) in BATCH_INDEPENDENT_STAGES or not general:
         return general
     first, *rest = general
     if advice := stack.seen(OWN_ADVICE):

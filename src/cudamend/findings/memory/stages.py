@@ -101,7 +101,7 @@ _ALL_ON_FIRST = Cure(
 _FEWER_WORKERS = Cure(
     "The job runs in a pool of processes, and each takes its own share of the GPU. Start fewer at once"
 )
-WHATEVER_THE_BATCH = ("weights", "checkpoint", "optimizer", "update", "upcast", "wrapping")
+BATCH_INDEPENDENT_STAGES = ("weights", "checkpoint", "optimizer", "update", "upcast", "wrapping")
 _ENGINES = ("vLLM", "SGLang", "LMDeploy", "TGI")  # servers that run PyTorch models
 _SMALL_CARD_MIB = 4096
 # Their own settings say more than a batch size does.
@@ -126,10 +126,11 @@ def _ranks_on_one_gpu(case: Case, general: list[Cure]) -> list[Cure]:
 
 @adapts(MEMORY_HELD_BY_OTHERS)
 def _held_by_the_job_itself(case: Case, general: list[Cure]) -> list[Cure]:
-    sizes = _sizes(case.stack)
-    held = sizes["process"] - sizes["allocated"] - sizes["cached"] if "process" in sizes else 0
+    """The holder may be a second library in the failing process, or another worker of its pool."""
     if server_in(case.stack):
         return general
+    sizes = _sizes(case.stack)
+    held = sizes["process"] - sizes["allocated"] - sizes["cached"] if "process" in sizes else 0
     if not held or held < sizes["total"] / 3:
         return [_FEWER_WORKERS, *general] if case.stack.seen(WORKER_POOL) else general
     summary = (
@@ -151,7 +152,7 @@ def _by_stage(case: Case, general: list[Cure]) -> list[Cure]:
     if server := server_in(case.stack):  # a smaller share of the GPU is no use where the weights do not fit
         misleads = stage == "weights" and server in _CURES["weights"]
     else:  # nor is halving the batch where that is not at fault, or where a cure above names its size
-        misleads = stage in WHATEVER_THE_BATCH or bool(figures.stated_batch(case.stack))
+        misleads = stage in BATCH_INDEPENDENT_STAGES or bool(figures.stated_batch(case.stack))
     rest = general[1:] if first and misleads else general
     found = [*first, *(cure for cure in rest if not (cure.steps and any(cure.steps == one.steps for one in first)))]
     has_own = server or programs_in(case.stack) & set(_OWN_CURES) or case.stack.seen(MEMORY_GROWS)

@@ -34,6 +34,7 @@ FRAMEWORK_MISUSED = Fault(
         wording("not implemented for", after=r" '(?:Long|Int|Short|Byte|Char|Bool)'", mistake="integers"),
         wording("cuFFT only supports dimensions whose sizes are powers of two", mistake="half-fft"),
         wording("unscale_() has already been called on this optimizer", mistake="unscaled"),
+        # With warn_only=True the same words are only a warning.
         wording("does not have a deterministic implementation, but you set", after=unless("warn_only=True\\)'", 60),
                 mistake="determinism"),
         wording("No backend type associated with device type cpu", mistake="collective"),

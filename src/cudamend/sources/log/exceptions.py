@@ -10,7 +10,8 @@ from cudamend.model.failure import Missing, MissingKind
 from cudamend.model.stack import Failure
 from cudamend.sources.log.frames import Frame, without_lookups
 from cudamend.sources.log.paste import Paste, Span
-from cudamend.sources.log.stages import earlier_work, sizes_in, stage_of
+from cudamend.sources.log.progress import earlier_work
+from cudamend.sources.log.stages import sizes_in, stage_of
 from cudamend.sources.log.statements import is_happening
 
 _EXCEPTIONS_READ = 400

@@ -11,6 +11,7 @@ from cudamend.catalog.messages import EXCEPTION, JOB_FINISHED, LOAD_FAILED, OTHE
 from cudamend.model.failure import Role
 from cudamend.model.stack import Failure, Symptom
 from cudamend.sources.log.compiling import read_build
+from cudamend.sources.log.complaints import ACCOUNT, complaints
 from cudamend.sources.log.crashes import read_crashes
 from cudamend.sources.log.exceptions import Located, read_bare_message, read_exceptions
 from cudamend.sources.log.frames import Frame, read_frames
@@ -21,7 +22,6 @@ from cudamend.sources.log.statements import is_happening
 
 _FAILURES_KEPT = 40
 _WENT_ON = 6000  # after this much further output, a traceback was not what ended the job
-_SHORT_TEXT, _ACCOUNT = 6000, 400
 _NEAR = 160  # an error's heading this close to a known message belongs to that message
 _HEADINGS = re.compile(
     r"\b(?:ERROR|FATAL|CRITICAL|PANIC|FAILED|NCCL WARN|CrashLoopBackOff|OOMKilled|Xid)\b(?! ?[:=] ?0\b)(?!_)"
@@ -31,36 +31,6 @@ _HEADINGS = re.compile(
     r"|\b[A-Z][a-z]+\.\w+Exception: |#\d{1,3} {1,2}0x[0-9a-f]{12,16} in |closing signal SIG"
     r"|Timeout \(\d+:\d\d:\d\d\)!|(?<![\w-])(?:Terminated$|Evicted\b)"
 )
-_COMPLAINT = (
-    r"\b(?:fails?|failed|failing|failure|crash(?:es|ed|ing)?|hangs?|hanging|hung|stuck|freezes|dies|died|aborts|aborted"
-    r"|tim(?:ed|ing) out|unable to|errors? out|never (?:starts|finishes|ends)"
-    r"|does(?: not|n't) (?:work|start|run|load|train)|not working|broke|broken|garbage|gibberish|deadlocks?|stalls"
-    r"|error(?!:|[ =]+[\d.]+\b)|failures|uncaught|must be|no such file|insufficient|please (?:re)?install"
-    r"|(?:is|are|was) not (?:installed|initiali[sz]ed|defined|found)|out of bounds|mismatch"
-    r"|could(?: not|n't)|cannot|can't|not (?:yet )?supported|not compatible|incompatible|not (?:a )?valid|invalid"
-    r"|command not found|but got|no (?:new|further|more) (?:output|progress)"
-    r"|not reachable|unreachable|has no attribute|non-zero (?:exit|status)"
-    r"|(?<!cuda )out of memory|(?<!except )[a-z]{3,20}error(?=: [a-z]))"
-    r"\b(?!(?: \w+)? ?[:=] ?0\b)(?![=_-])"
-)
-# Healthy logs have these too, but do not end on them.
-_LAST_WORDS = re.compile(
-    r"\b(?:not found|does(?: not|n't) exist|already exists|is empty|permission denied"
-    r"|(?:is|are) required|not set|not enough|too few)\b"
-)
-# These count at any level of logging.
-_JOB_ENDS = re.compile(
-    r"\b(?:training|job|run|evaluation|inference) (?:has |was )?(?:failed|crashed|aborted|diverged)\b"
-    r"|\b(?:aborting|giving up|no space left on device|(?:could not|failed to|unable to) save)\b"
-)
-# How a program starts the sentence with which it exits, and a person does not start a question.
-_EXIT_SENTENCE = re.compile(
-    r"please (?:give|pass|provide|specify|set|run|download|choose|select)\b|usage: |missing |you (?:must|need to) "
-    r"|nothing to |no (?!(?:errors?|problems?|issues?|idea|warnings?)\b)[a-z]+ (?:\w+ )?(?:found|in|given|under)\b"
-)
-_REMARK = re.compile("INFO|WARNING")
-# glog's and PyTorch's levels below an error, Python's warnings, and a setting that a program does without.
-_QUIET_LINE = re.compile(r"(?:\[rank\d+\]:)?\[?[IVW]\d{3,4} \d\d:|\S+\.py:\d+: \w+Warning: |.{0,200} may be ignored")
 _DENIED = re.compile(r"(?:\b0|\bno|\bnot|never|without) $|[-_=/.]$")
 
 
@@ -160,27 +130,12 @@ def _error_line(paste: Paste, known: list[Match], since: int) -> Iterator[Failur
 
     if sign := next(filter(is_news, _HEADINGS.finditer(paste.text)), None):
         yield Failure("error", paste.origin(sign.span()), about_gpu=True)
-    elif sign := next(filter(is_news, reversed(list(_complaints(paste)))), None):
+    elif sign := next(filter(is_news, reversed(list(complaints(paste)))), None):
         yield Failure("complaint", paste.origin(sign.span()), about_gpu=True)
-
-
-def _complaints(paste: Paste) -> Iterator[re.Match[str]]:
-    """Yield the words that speak of a failure. In a long log only its first and last lines are someone's account."""
-    for sign in paste.find(_COMPLAINT):
-        inside = len(paste.text) > _SHORT_TEXT and _ACCOUNT < sign.start() < len(paste.text) - _ACCOUNT
-        start = paste.line_span(sign.start())[0]
-        is_remark = _REMARK.search(paste.text, max(start, sign.start() - 120), sign.start())
-        if not inside and not is_remark and not _QUIET_LINE.match(paste.whole_line(start)):
-            yield sign
-    last_line = paste.line_span(max(0, len(paste.text) - 1))[0]
-    yield from _JOB_ENDS.finditer(paste.lower, max(0, len(paste.text) - _ACCOUNT))
-    if not re.search("INFO|WARNING", paste.text[last_line:][:120]):
-        yield from filter(None, [_EXIT_SENTENCE.match(paste.lower, last_line)])
-        yield from _LAST_WORDS.finditer(paste.lower, max(last_line, len(paste.text) - _ACCOUNT))
 
 
 def last_progress(paste: Paste, matches: list[Match]) -> Iterator[Symptom]:
     """Yield the loss with which the log ends, which shows that training went on after every known fault."""
     since = max((match.span[1] for match in matches if match.message.suspects or match.message.relays), default=0)
-    if found := re.compile(r"loss['\"]? ?[:=] ?\d").search(paste.lower, max(since, len(paste.text) - _ACCOUNT)):
+    if found := re.compile(r"loss['\"]? ?[:=] ?\d").search(paste.lower, max(since, len(paste.text) - ACCOUNT)):
         yield Symptom(JOB_FINISHED.kind, paste.origin(found.span()))
