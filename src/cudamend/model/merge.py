@@ -69,6 +69,7 @@ def join(log: Stack, machine: Stack) -> Stack:
         settings=log.settings,
         symptoms=log.symptoms,
         failures=log.failures,
+        appended_runs=log.appended_runs,
         job=log.job,
     )
     return merge(machine, still_news)

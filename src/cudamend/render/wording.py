@@ -13,7 +13,7 @@ from cudamend.frameworks import FRAMEWORKS
 from cudamend.model.job import in_words
 from cudamend.model.merge import EXAMINED_MACHINE
 from cudamend.model.report import Evidence, Finding, Remedy, Report, UnknownFailure
-from cudamend.model.stack import Stack
+from cudamend.model.stack import Origin, Stack
 from cudamend.model.words import lowered
 from cudamend.render import machine
 from cudamend.render.ranks import clock_notes
@@ -113,7 +113,7 @@ def by_place(remedy: Remedy) -> list[tuple[str, list[str]]]:
     ]
 
 
-def place_of(item: Evidence, name_sources: bool = True) -> str:
+def place_of(item: Evidence | Origin, name_sources: bool = True) -> str:
     if item.line is None:
         return item.source
     return f"{item.source}, line {item.line}" if name_sources else f"line {item.line}"
@@ -149,6 +149,9 @@ def notes(report: Report, stack: Stack, name_sources: bool = True) -> Iterator[s
         yield from machine.repairs(stack)
         yield from (f"Not checked: {gap}." for gap in report.gaps)
     yield from clock_notes(stack)
+    for run in stack.appended_runs[:3]:
+        later = f" A later one starts at {place_of(run.next_start, name_sources)}." if run.next_start else ""
+        yield f"The file holds several runs. Only the one from {place_of(run.start, name_sources)} is explained.{later}"
     if any(item.source == EXAMINED_MACHINE for item in report.other_machines):
         yield "The log is not from the examined machine, so it was explained alone."
     if others := [place_of(item, name_sources) for item in report.other_machines if item.source != EXAMINED_MACHINE]:

@@ -6,7 +6,7 @@ from cudamend.model.job import Job
 from cudamend.model.message import Message
 from cudamend.model.origin import Basis, Origin
 from cudamend.model.report import Shell
-from cudamend.model.stack.events import Failure, JobFlaw, QuotedFinding, Symptom
+from cudamend.model.stack.events import AppendedRun, Failure, JobFlaw, QuotedFinding, Symptom
 from cudamend.model.stack.facts import Fact, most_trusted
 from cudamend.model.stack.inspection import Inspection, Repair
 from cudamend.model.stack.libraries import (
@@ -58,6 +58,7 @@ __all__ = [
     "BY_WINDOWS_SEARCH",
     "CONDAS",
     "WITHOUT_PATH",
+    "AppendedRun",
     "Basis",
     "Build",
     "Commit",
@@ -114,6 +115,7 @@ class Stack(Struct, frozen=True, omit_defaults=True):
     verdicts: tuple[QuotedFinding, ...] = ()
     failures: tuple[Failure, ...] = ()
     long_text: bool | None = None  # the text holds more than a few stated versions
+    appended_runs: tuple[AppendedRun, ...] = ()
     job_flaws: tuple[JobFlaw, ...] = ()
     job: Job | None = None  # only where the text shows several processes
 

@@ -52,6 +52,13 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         return 2 if self.kind == "complaint" else is_hearsay, get_args(FailureKind).index(self.kind)
 
 
+class AppendedRun(Struct, frozen=True, omit_defaults=True):
+    """The run that was read, of several in one file."""
+
+    start: Origin
+    next_start: Origin | None = None  # of a later run, which shows no failure
+
+
 class QuotedFinding(Struct, frozen=True):
     """A finding that a text quotes from cudamend's own output. The origin's text is its summary."""
 

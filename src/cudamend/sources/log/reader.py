@@ -39,6 +39,9 @@ def read(files: Iterable[Content]) -> Reading:
     """Files are joined into one Stack, unless one contradicts those before it. One examined machine counts."""
     contents = list(files)
     texts = {index: _read_file(Paste(one)) for index, one in enumerate(contents) if isinstance(one, list) and one}
+    for index, (reading, _) in texts.items():
+        if run := _last_failed_run(contents[index], reading):
+            contents[index], texts[index] = run
     job = nodes.read_job(contents, {index: last_line for index, (_, last_line) in texts.items()})
     machines = [content for content in contents if isinstance(content, Stack) and content.inspection]
     machine = nodes.machine_at_fault(machines, job)
@@ -65,6 +68,20 @@ def read(files: Iterable[Content]) -> Reading:
         # The log is the question, and facts of another machine would only mislead.
         return Reading(stack, (*others, Origin(EXAMINED_MACHINE, None, f"does not fit: {sign.text}")))
     return Reading(join(stack, machine) if machine else stack, tuple(others))
+
+
+def _last_failed_run(content: Content, whole: Reading) -> tuple[list[Excerpt], tuple[Reading, int | None]] | None:
+    """Return the last run that failed and what it says, if the file holds several."""
+    if not isinstance(content, list) or not any(one.raised_in or one.own_frame for one in whole.stack.failures):
+        return None
+    from cudamend.sources.log.runs import last_runs
+
+    for excerpts, run in last_runs(content):
+        (stack, others), last_line = _read_file(Paste(excerpts))
+        raised = stack.ending and stack.ending.kind in ("exception", "crash", "build")
+        if raised or any(one.message.suspects and one.message.fatal for one in stack.symptoms):
+            return excerpts, (Reading(merge(stack, Stack(appended_runs=(run,))), others), last_line)
+    return None
 
 
 def _read_file(paste: Paste) -> tuple[Reading, int | None]:
