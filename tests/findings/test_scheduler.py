@@ -63,3 +63,9 @@ def test_every_lost_node_is_named():
 
 def test_a_list_of_nodes_keeps_its_zeros_and_its_order():
     assert list(hosts_in("n[08-10,2]-ib,a.b")) == ["n08-ib", "n09-ib", "n10-ib", "n2-ib", "a.b"]
+
+
+def test_a_job_that_was_cancelled_without_a_reason():
+    report = cudamend.explain("step 4\nslurmstepd: error: *** JOB 812 ON gpu01 CANCELLED AT 2026-01-01T10:00:00 ***")
+    assert report.exit_code == 3
+    assert report.unknown_failure.next_check.commands[0].startswith("sacct -X -j 812 ")

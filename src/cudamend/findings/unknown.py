@@ -1,5 +1,6 @@
 """What can still be said of a failure whose cause is not known."""
 
+import re
 from collections.abc import Iterator
 
 from cudamend import frameworks
@@ -41,6 +42,9 @@ def next_step(stack: Stack, failure: Failure) -> Cure:
         return Cure(f"Look at the compiled code that is called at {failure.own_frame.text}")
     if failure.kind == "crash" and not failure.raised_in:
         return Cure(f"{again}. Python then shows where it crashed", SetVariable("PYTHONFAULTHANDLER", "1"))
+    if job := re.search(r"\bJOB (\d{1,12}) ON \S+ CANCELLED AT", failure.origin.text):
+        advice = "Slurm ended the job from outside, as it does after scancel or when a node fails. This shows why"
+        return Cure(advice, Run(f"sacct -X -j {job[1]} -o State%40,Elapsed,NodeList"))
     if failure.role == "relay" or (failure.kind == "exception" and not failure.name):
         return Cure("The error that says why is not in this text. Explain the whole log, with that of each worker")
     if failure.name in ("ImportError", "OSError"):
