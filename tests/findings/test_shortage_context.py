@@ -54,3 +54,15 @@ def test_the_batch_is_the_one_that_a_sweep_tried_last(sizes, words):
 @pytest.mark.parametrize(("function", "evaluates"), [("run_test", True), ("train_test", False)])
 def test_a_function_that_is_named_after_training_too_is_no_evaluation(function, evaluates):
     assert ("evaluation that fails" in remedy(frame=("main.py", function))) == evaluates
+
+
+@pytest.mark.parametrize("form", ["export {}={}", "$ {}={} python train.py", "os.environ['{}'] = '{}'", "ENV {}={}"])
+@pytest.mark.parametrize(("name", "value", "error"), [
+    ("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", "torch.OutOfMemoryError: CUDA out of memory. Try setting "
+     "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True to avoid fragmentation."),
+    ("XLA_PYTHON_CLIENT_MEM_FRACTION", ".95", "jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory "
+     "while trying to allocate 1000000 bytes."),
+])  # fmt: skip
+def test_a_variable_that_is_set_already_is_not_advised(form, name, value, error):
+    assert name in str(first(error).remedies)
+    assert name not in str(first(f"{form.format(name, value)}\n{error}").remedies)

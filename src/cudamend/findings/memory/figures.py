@@ -118,7 +118,14 @@ def card_mib(stack: Stack) -> float | None:
 
 
 def against_fragments(stack: Stack) -> SetVariable | None:
-    """Return the setting that this PyTorch knows. Before 2.1, as its older wording shows, the newer one is an error."""
+    """Return the setting that this PyTorch knows, unless the job has it already."""
+    setting = _known_against_fragments(stack)
+    present = filter(None, map(stack.setting, ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")))
+    return None if setting and any(setting.value.lower() in one.value.lower() for one in present) else setting
+
+
+def _known_against_fragments(stack: Stack) -> SetVariable | None:
+    """Before 2.1, as its older wording shows, the newer setting is an error."""
     figures = stack.seen(TORCH_MEMORY)
     if figures and "reserved" in figures.details:
         return SetVariable("PYTORCH_CUDA_ALLOC_CONF", "max_split_size_mb:128")

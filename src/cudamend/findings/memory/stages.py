@@ -187,7 +187,7 @@ def _first_cures(stack: Stack) -> Iterator[Cure]:
                 "flash-attn, or limit the size of the input and of its images"
             )
         return
-    elif sizes and _is_fragmented(sizes) and not stack.on_windows and not stack.setting("PYTORCH_CUDA_ALLOC_CONF"):
+    elif sizes and _is_fragmented(sizes) and not stack.on_windows:
         setting = figures.against_fragments(stack)
         summary = "Enough is reserved but unused, only in pieces that are too small. This prevents such pieces"
         yield from [Cure(summary, setting)] if setting else ()

@@ -1,5 +1,7 @@
 """Environment variables, and calls that stand for one."""
 
+import re
+
 from cudamend.frameworks import FRAMEWORKS, MEMORY_GROWTH
 from cudamend.model.stack import Setting
 from cudamend.sources.log.paste import Paste
@@ -8,6 +10,7 @@ _VISIBLE = (
     r"((?:cuda|nvidia)_visible_devices)(?:['\"]\])?(?: ?= ?| is set to | set to |: )"
     r"(\"[^\"]{0,80}\"|'[^']{0,80}'|-?\d[\d,-]{0,40}|gpu-[\w-]+|none\b|all\b|void\b|nodevfiles|(?<==)(?= [a-z]))"
 )
+_SUGGESTED = r"\b(?:setting|try|consider|please|can|should|may|variable)\b[^.]{0,40}$"
 _SEARCH_PATH = r"ld_library_path(?:: |=)\"?(:?/[^\s\"']{1,3000})"
 
 
@@ -28,6 +31,16 @@ def read_settings(paste: Paste) -> tuple[Setting, ...]:
         matches = (paste.first(*clue) for clue in (assigned, FRAMEWORKS[framework].log.growth) if clue)
         if growth := min(filter(None, matches), key=lambda match: match.start(), default=None):
             found.append(Setting(variable, value, paste.origin(growth.span())))
+    names = (name for one in FRAMEWORKS.values() for name in (*one.memory_variables, *one.recorded_variables))
+    found += filter(None, (_assigned(paste, name) for name in names))
     if path := paste.first(_SEARCH_PATH, "ld_library_path"):
         found.append(Setting("LD_LIBRARY_PATH", paste.as_written(path, 1), paste.origin(path.span())))
     return tuple(found)
+
+
+def _assigned(paste: Paste, name: str) -> Setting | None:
+    """Return the value that a command, a script or a listing gives the variable. Errors only suggest one."""
+    for match in paste.find(rf"\b{name.lower()}(?:['\"]\] ?= ?|=)['\"]?([\w.:,]{{0,120}}\w)", name.lower()):
+        if not re.search(_SUGGESTED, paste.before(match.start(), 60)):
+            return Setting(name, paste.as_written(match, 1), paste.origin(match.span(), "stated"))
+    return None
