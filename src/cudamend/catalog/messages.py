@@ -15,6 +15,7 @@ _CANNOT_OPEN = rf"(?:(?P<lacks>{_PATH}): cannot open)"
 _NUMBERS = r"\(?\d[\d.]{0,12}(?:, ?\d+, ?\d+\))?"
 _NOT_A_LINK_ERROR = unless(r"undefined symbol|not defined in file|version .GLIBC|Error code (?:1455|127)\b", 160)
 _ANSWER = r"(?:\(\))?\)?;?['\"]?(?: \w+){0,2}?(?: Out\[\d+\]:)?[ :=#>?,-]{1,6}"
+_ANSWER_ABOVE = r"\b(?:get|got|gives|returns|prints|outputs) False\b(?:(?!True).){0,80}"
 _GPU_QUERY = r"\(['\"]GPU['\"]\)\)*;?['\"]?(?: \w+){0,3}?(?: Out\[\d+\]:)?[ :=#>-]{0,6}"
 
 LIBRARIES_UNNAMED = Message(
@@ -27,7 +28,9 @@ LIBRARIES_UNNAMED = Message(
 )  # fmt: skip
 NO_GPU_SEEN = Message(
     "no-gpu-seen",
-    wording("cuda.is_available", "Is CUDA available", "CUDA available", after=rf"{_ANSWER}False", framework="torch"),
+    wording("Is CUDA available", "CUDA available", after=rf"{_ANSWER}False", framework="torch"),
+    wording("cuda.is_available", after=rf"{_ANSWER}False", framework="torch", asked="yes"),
+    wording("cuda.is_available", before=_ANSWER_ABOVE, after=unless("True", 20), framework="torch", asked="yes"),
     wording(
         "Attempting to deserialize object on a CUDA device", "Torch is not able to use GPU", "GPU available: False",
         "but CUDA is not available", "no GPUs found", "0 active drivers", "No supported gpu backend found",

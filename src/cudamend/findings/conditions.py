@@ -79,7 +79,14 @@ def is_moot(stack: Stack, symptom: Symptom) -> bool:
     found = gpu_found(stack, symptom.raised_by) if about_finding_gpus else None
     was_asked = "asked" in symptom.details
     still_missed = symptom.message is NO_GPU_SEEN and found_earlier(stack, symptom) and not stack.seen(JOB_FINISHED)
+    # Two tests that disagree ran in two places, and the text does not say which of them is the job's.
+    still_missed = still_missed or (was_asked and _only_asked(stack))
     return bool(found and not still_missed) or (not was_asked and is_bystander(stack, symptom.raised_by))
+
+
+def _only_asked(stack: Stack) -> bool:
+    """Whether all proof of a GPU comes from a person's own tests, which say nothing of the program."""
+    return all("asked" in one.details for one in stack.symptoms if one.message.proves)
 
 
 def found_earlier(stack: Stack, complaint: Symptom) -> Symptom | None:
@@ -87,8 +94,7 @@ def found_earlier(stack: Stack, complaint: Symptom) -> Symptom | None:
     proofs = [one for one in stack.symptoms if one.message.proves]
     since = dropwhile(lambda one: one is not complaint, stack.symptoms)
     found_since = any(one.message.proves for one in since)
-    # A person's own test ("asked") says nothing of the program, and no proof binds a program that tests for itself.
-    apart = "own_test" in complaint.details or all("asked" in one.details for one in proofs)
+    apart = "own_test" in complaint.details or _only_asked(stack)  # no proof binds a program that tests for itself
     return proofs[0] if proofs and apart and not found_since else None
 
 

@@ -44,6 +44,9 @@ class Message:
     A `sure` message names its own cause, and a `fatal` one ends the job, unless it is `survivable` and the job goes on
     to finish. `proves` is how far a program must have got to print it. `details` has the form of each detail that the
     rules rely on, `optional_details` of each that only some wordings give, and `other_details` of any further one.
+
+    Two details bear on whether a GPU was found: "asked" marks the answer to a test that a person typed, and "own_test"
+    the complaint of a program that looks for the GPU without the framework.
     """
 
     def __init__(
