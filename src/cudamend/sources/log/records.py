@@ -56,6 +56,8 @@ def _on_one_line(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     place = 0
     for number, line in [*lines, (0, "}")]:
         text = line.strip().rstrip(",")
+        if text.startswith(('"nextForwardToken"', '"nextBackwardToken"', '"nextToken"')):  # they only number the page
+            continue
         if text.startswith('"') and re.match(r'"[^"]{1,80}" ?: [^[{]', text):
             fields[text[: text.index('"', 1)]] = text
             place = number if not place or re.match(_INDENTED_MESSAGE, line) else place
