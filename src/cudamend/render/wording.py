@@ -150,8 +150,9 @@ def notes(report: Report, stack: Stack, name_sources: bool = True) -> Iterator[s
         yield from (f"Not checked: {gap}." for gap in report.gaps)
     yield from clock_notes(stack)
     for run in stack.appended_runs[:3]:
-        later = f" A later one starts at {place_of(run.next_start, name_sources)}." if run.next_start else ""
-        yield f"The file holds several runs. Only the one from {place_of(run.start, name_sources)} is explained.{later}"
+        yield f"The file holds several runs. Only the one from {place_of(run.start, name_sources)} is explained."
+        if run.next_start:
+            yield f"A later one, from {place_of(run.next_start, name_sources)}, shows no known fault."
     if any(item.source == EXAMINED_MACHINE for item in report.other_machines):
         yield "The log is not from the examined machine, so it was explained alone."
     if others := [place_of(item, name_sources) for item in report.other_machines if item.source != EXAMINED_MACHINE]:

@@ -127,6 +127,10 @@ class Paste:
         row = self._rows[bisect_right(self._starts, offset) - 1]
         return row.prefix + row.text
 
+    def numbered_lines(self) -> list[tuple[int, str]]:
+        """Return each line that is not empty, without its prefix, after its number in the file."""
+        return [(row.number, row.text) for row in self._rows]
+
     def is_indented_sequel(self, offset: int) -> bool:
         """Whether the line at this offset is indented, and follows the one before with no blank line between."""
         index = bisect_right(self._starts, offset) - 1

@@ -18,6 +18,7 @@ from cudamend.sources.log.packages import read_packages
 from cudamend.sources.log.paste import Excerpt, Paste, Span
 from cudamend.sources.log.phrases import Match
 from cudamend.sources.log.platform import read_platform
+from cudamend.sources.log.runs import last_runs
 from cudamend.sources.log.settings import read_settings
 from cudamend.sources.log.statements import is_happening
 from cudamend.sources.log.toolkits import read_cudnns, read_toolkits
@@ -38,10 +39,10 @@ class Reading(NamedTuple):
 def read(files: Iterable[Content]) -> Reading:
     """Files are joined into one Stack, unless one contradicts those before it. One examined machine counts."""
     contents = list(files)
-    texts = {index: _read_file(Paste(one)) for index, one in enumerate(contents) if isinstance(one, list) and one}
-    for index, (reading, _) in texts.items():
-        if run := _last_failed_run(contents[index], reading):
-            contents[index], texts[index] = run
+    texts: dict[int, tuple[Reading, int | None]] = {}
+    for index, content in enumerate(contents):
+        if isinstance(content, list) and content:
+            contents[index], texts[index] = _read_last_failed_run(content)
     job = nodes.read_job(contents, {index: last_line for index, (_, last_line) in texts.items()})
     machines = [content for content in contents if isinstance(content, Stack) and content.inspection]
     machine = nodes.machine_at_fault(machines, job)
@@ -70,18 +71,16 @@ def read(files: Iterable[Content]) -> Reading:
     return Reading(join(stack, machine) if machine else stack, tuple(others))
 
 
-def _last_failed_run(content: Content, whole: Reading) -> tuple[list[Excerpt], tuple[Reading, int | None]] | None:
-    """Return the last run that failed and what it says, if the file holds several."""
-    if not isinstance(content, list) or not any(one.raised_in or one.own_frame for one in whole.stack.failures):
-        return None
-    from cudamend.sources.log.runs import last_runs
-
-    for excerpts, run in last_runs(content):
-        (stack, others), last_line = _read_file(Paste(excerpts))
-        raised = stack.ending and stack.ending.kind in ("exception", "crash", "build")
-        if raised or any(one.message.suspects and one.message.fatal for one in stack.symptoms):
-            return excerpts, (Reading(merge(stack, Stack(appended_runs=(run,))), others), last_line)
-    return None
+def _read_last_failed_run(excerpts: list[Excerpt]) -> tuple[list[Excerpt], tuple[Reading, int | None]]:
+    """Return the part of the file that counts, and its reading. That is all of it, unless it holds several runs."""
+    paste = Paste(excerpts)
+    if "traceback (most recent call last)" in paste.lower:
+        for part, run in last_runs(excerpts, paste):
+            (stack, others), last_line = _read_file(Paste(part))
+            raised = stack.ending and stack.ending.kind in ("exception", "crash", "build")
+            if raised or any(one.message.suspects and one.message.fatal for one in stack.symptoms):
+                return part, (Reading(merge(stack, Stack(appended_runs=(run,))), others), last_line)
+    return excerpts, _read_file(paste)
 
 
 def _read_file(paste: Paste) -> tuple[Reading, int | None]:
