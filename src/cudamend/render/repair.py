@@ -64,7 +64,7 @@ def fixed(screen: Screen, report: FixReport, stack: Stack, same_python: str) -> 
     if report.result == "repaired":
         lines += _repaired(screen, report)
     elif report.result == "unchanged" and not report.withheld:
-        by_hand = "Nothing was changed: what is wrong needs your hand."
+        by_hand = "Nothing was changed, because cudamend cannot make this repair for you."
         sound = "Nothing needs a repair." if stack.running else "Nothing was changed."
         lines += screen.paragraph(by_hand if errors or report.problems else sound, bold=True)
     elif report.result != "failed":
