@@ -28,7 +28,7 @@ def test_training_between_two_errors_makes_the_later_one_the_answer(error, funct
     assert (finding.code, finding.evidence[0].text) == ("program-error", "KeyError: 'label'")
 
 
-@pytest.mark.parametrize("error", CAUGHT)
+@pytest.mark.parametrize("error", list(CAUGHT)[:2])  # after a failed import, the next traceback is of another run
 @pytest.mark.parametrize("between", ["", "epoch 0 loss 1.000\n"])
 def test_but_not_without_two_steps(error, between):
     assert first(traceback(error) + between + LATER).code == CAUGHT[error]
@@ -180,3 +180,29 @@ def test_a_script_that_prints_its_own_source():
 )
 def test_a_remark_long_before_the_end_does_not_explain_it(remark):
     assert first(remark + "\nserving a request" * 400 + "\n" + LATER).code == "program-error"
+
+
+def test_a_symbol_of_which_a_package_only_warns():
+    warning = (
+        "typing.py:31: UserWarning: An issue occurred with 'torch-scatter'. Disabling its usage. Stacktrace: "
+        "/env/site-packages/torch_scatter/_version_cuda.so: undefined symbol: _ZN3c1017RegisterOperatorsD1Ev\n"
+    )
+    assert errors(warning) == ["companion-built-for-other-release"]
+    assert errors(warning + STEPS + "Training complete") == []
+    assert errors(warning + LATER) == ["program-error"]
+    needed = traceback("ImportError: 'NeighborSampler' requires either 'pyg-lib' or 'torch-sparse'")
+    assert first(warning + needed).code == "companion-built-for-other-release"
+
+
+def test_an_exception_in_a_warning_that_training_follows():
+    warning = "[hub][WARNING] - MaxRetryError('HTTPSConnectionPool: Max retries exceeded')\n"
+    assert cudamend.explain(warning + "epoch 0 loss: 1.0\nepoch 1 loss: 0.5\n").exit_code == 0
+
+
+@pytest.mark.parametrize("line", [
+    "[2025-02-20 20:27:14,902] [INFO] [launch.py:328:sigkill_handler] Main process received SIGINT, exiting",
+    "call.py:54: UserWarning: Detected KeyboardInterrupt, attempting graceful shutdown...",
+])  # fmt: skip
+def test_an_interrupted_job_gets_no_tick(line):
+    report = cudamend.explain(f"GPU available: True (cuda), used: True\n{STEPS}{line}")
+    assert report.exit_code == 3 and "interrupted" in report.unknown_failure.next_check.summary

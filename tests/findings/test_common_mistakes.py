@@ -207,3 +207,34 @@ def test_a_session_without_the_provider_that_the_build_has_lacks_a_library():
 )
 def test_a_failed_write(error, code):
     assert errors(FRAME.format("a.py") + error) == [code]
+
+
+def _raised(error, code="step()"):
+    return f'Traceback (most recent call last):\n  File "scripts/train.py", line 3, in <module>\n    {code}\n{error}\n'
+
+
+@pytest.mark.parametrize("module", ["src.trainer", "utils", "models.yolo"])
+def test_a_folder_of_the_project_is_no_package_to_install(module):
+    finding = first(_raised(f"ModuleNotFoundError: No module named '{module}'"))
+    assert (finding.code, finding.remedies[0].commands) == ("program-error", ("export PYTHONPATH=.",))
+
+
+def test_a_class_that_the_text_defines_is_of_no_other_release():
+    error = _raised("TypeError: Decoder.__init__() got an unexpected keyword argument 'cell'")
+    assert first(error).code == "dependency-of-other-release"
+    assert first(f"class Decoder(nn.Module):\n    pass\n{error}").code == "program-error"
+
+
+@pytest.mark.parametrize("code", ["encode(text=[user_input])", "row = table[user]", "ids = [user1]", "f(a, [user])"])
+def test_code_that_looks_like_the_byline_of_a_reply(code):
+    assert first(_raised("KeyError: 'label'", code)).evidence[0].text == "KeyError: 'label'"
+
+
+@pytest.mark.parametrize(("tensor", "advice"), [
+    ("[torch.cuda.LongTensor [1, 512]] is", "broadcast_buffers=False"),
+    ("[torch.cuda.FloatTensor [64]] is", "broadcast_buffers=False"),
+    ("[torch.cuda.FloatTensor [8, 64]], which is output 0 of ReluBackward0, is", "inplace=True"),
+])  # fmt: skip
+def test_what_was_changed_in_place(tensor, advice):
+    error = f"RuntimeError: one of the variables has been modified by an inplace operation: {tensor} at version 4"
+    assert advice in first(_raised(error)).remedies[0].summary

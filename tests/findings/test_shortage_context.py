@@ -66,3 +66,17 @@ def test_a_function_that_is_named_after_training_too_is_no_evaluation(function, 
 def test_a_variable_that_is_set_already_is_not_advised(form, name, value, error):
     assert name in str(first(error).remedies)
     assert name not in str(first(f"{form.format(name, value)}\n{error}").remedies)
+
+
+def test_an_array_that_keras_copies_whole():
+    text = (
+        "Allocator (GPU_0_bfc) ran out of memory trying to allocate 22.34GiB requested by op _EagerConst\n"
+        + FRAME.format("/env/site-packages/keras/engine/training.py", "fit")
+        + "InternalError: Failed copying input tensor to run _EagerConst: Dst tensor is not initialized."
+    )
+    assert "generator" in first(text).remedies[0].summary
+
+
+def test_a_buffer_that_nccl_cannot_allocate():
+    text = "DistBackendError: NCCL error, unhandled cuda error\nLast error:\nFailed to CUDA calloc async 4 bytes"
+    assert first(text).cause in ("gpu-out-of-memory", "gpu-memory-reserved")

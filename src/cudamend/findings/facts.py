@@ -31,6 +31,12 @@ class MissingName(Struct, frozen=True):
     lookup: Lookup | None = None
 
 
+class ProjectModule(Struct, frozen=True):
+    """The project's own folder, from which Python could not import."""
+
+    folder: str = ""
+
+
 class StatedRequirement(Struct, frozen=True):
     """What a package's own version check demands. `distribution` is empty unless the name to install is sure."""
 

@@ -45,6 +45,8 @@ def next_step(stack: Stack, failure: Failure) -> Cure:
     if job := re.search(r"\bJOB (\d{1,12}) ON \S+ CANCELLED AT", failure.origin.text):
         advice = "Slurm ended the job from outside, as it does after scancel or when a node fails. This shows why"
         return Cure(advice, Run(f"sacct -X -j {job[1]} -o State%40,Elapsed,NodeList"))
+    if re.search(r"KeyboardInterrupt|\bSIGINT\b", failure.origin.text):
+        return Cure("The job was interrupted. If it had hung, start it as `cudamend run --stall 300 -- COMMAND`")
     if failure.role == "relay" or (failure.kind == "exception" and not failure.name):
         return Cure("The error that says why is not in this text. Explain the whole log, with that of each worker")
     if failure.name in ("ImportError", "OSError"):

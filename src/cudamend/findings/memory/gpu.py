@@ -239,9 +239,15 @@ def _free_gpu(case: Case) -> Iterator[Cure]:
     yield from (restart, others) if own or stack.trait("colab", "kaggle") else (others, restart)
 
 
+def copies_whole_array(case: Case) -> bool:
+    """Whether memory ran out as TensorFlow made a tensor of an array in RAM, as fit() does with all of its data."""
+    ending = case.stack.ending.origin.text if case.stack.ending else ""
+    return any(words in ending or case.message_has(words) for words in ("Dst tensor", "_EagerConst"))
+
+
 @cures(MODEL_DOES_NOT_FIT)
 def _smaller(case: Case) -> Iterator[Cure]:
-    if case.message_has("Dst tensor"):
+    if copies_whole_array(case):
         yield Cure(
             "Feed the data in batches, from a generator or a tf.data pipeline: a whole array is copied to "
             "the GPU at once"

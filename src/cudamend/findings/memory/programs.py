@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from cudamend.findings.cure import Case, Cure, adapts
 from cudamend.findings.distributed.messages import RANK_EXITED
-from cudamend.findings.memory.gpu import IN_PIECES, MEMORY_HELD_BY_OTHERS, MODEL_DOES_NOT_FIT
+from cudamend.findings.memory.gpu import IN_PIECES, MEMORY_HELD_BY_OTHERS, MODEL_DOES_NOT_FIT, copies_whole_array
 from cudamend.findings.memory.host import LOAD_IN_BATCHES, RAM_EXHAUSTED
 from cudamend.findings.messages.memory import CACHE_DOES_NOT_FIT
 from cudamend.findings.messages.programs import programs_in
@@ -108,7 +108,7 @@ def _in_its_arguments(case: Case, general: list[Cure]) -> Iterator[Cure]:
         if library in ("verl", "Trainer"):  # reinforcement learning runs a server inside the trainer
             yield Cure(_LIBRARIES[library])
         yield Cure(_SERVERS[server], note=_SMALLER_MODEL.summary)
-    elif library and not case.message_has("Dst tensor"):
+    elif library and not copies_whole_array(case):
         yield Cure(_LIBRARIES[library])
         if library == "Trainer" and "DeepSpeed" in programs:
             yield Cure(_LIBRARIES["DeepSpeed"])

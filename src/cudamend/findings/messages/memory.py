@@ -62,6 +62,7 @@ GPU_ALLOCATION_REFUSED = Message(
         "CUDA failure 2: out of memory", "cuda runtime error (2)", "cudaMalloc error out of memory",
         "Cuda failure 'out of memory'", "Cuda failure 2 'out of memory'", before=r"(?<!on host: )(?<!host memory: )",
     ),
+    wording("Failed to CUDA calloc"),
     # PyTorch asks NVML who holds the memory, which a MIG slice and a Jetson refuse to say.
     wording("NVML_SUCCESS == r INTERNAL ASSERT FAILED", after=r".{0,80}CUDACachingAllocator"),
     wording("out of memory", before=r"\b(?:cudart|cu(?:blas|fft|sparse)|GPUassert|Triton Error \[CUDA\])(?: error)?: "),

@@ -79,9 +79,10 @@ MISSING_NAME = Message(
 UNDEFINED_SYMBOL = Message(
     "undefined-symbol",
     wording(
-        "undefined symbol", before=rf"(?:{_BINARY})?", after=r": ?(?!(?-i:cu[A-Z]|nvml[A-Z]))(?P<symbol>\w{3,400})"
+        "undefined symbol", before=rf"(?:(?P<warned>[a-z]Warning): (?:(?!error).)*?)?(?:{_BINARY})?",
+        after=r": ?(?!(?-i:cu[A-Z]|nvml[A-Z]))(?P<symbol>\w{3,400})",
     ),
     wording("not defined in file", before=rf"(?:{_BINARY} ?)?symbol:? (?P<symbol>\w{{3,300}}),? version \S+ "),
     wording("Symbol not found", after=r": ?_(?P<symbol>_Z\w{3,400})"),
     details={"symbol": ".+"},
-)
+)  # fmt: skip

@@ -6,10 +6,12 @@ from cudamend import frameworks
 from cudamend.catalog import addons
 from cudamend.catalog.failures import PLAIN_EXCEPTIONS
 from cudamend.findings.cure import Case, Cure, cures
+from cudamend.findings.facts import ProjectModule
 from cudamend.findings.fault import FATAL, Diagnosis, Fault
 from cudamend.findings.messages.compilers import NVRTC_COMPILE_ERROR
 from cudamend.findings.messages.memory import WORKER_DIED
 from cudamend.findings.messages.noise import NOISE
+from cudamend.model.actions import SetVariable
 from cudamend.model.stack import Failure, Stack
 
 PROGRAM_ERROR = Fault(
@@ -48,6 +50,12 @@ def _is_ordinary(stack: Stack, found: list[Diagnosis], ending: Failure) -> bool:
 
 @cures(PROGRAM_ERROR)
 def _from_the_frame(case: Case) -> Iterator[Cure]:
+    if folder := case.diagnosis.fact(ProjectModule).folder:
+        yield Cure(
+            f"Start the job in the folder that holds {folder}, with this set. If that is not enough, give {folder} an "
+            "empty __init__.py, so that no installed package of that name comes first",
+            SetVariable("PYTHONPATH", "."),
+        )
     if case.stack.ending and case.stack.ending.name == "FileNotFoundError":
         yield Cure(
             "Download or make the file that the failing line opens, or correct its path. A relative path counts from "

@@ -14,6 +14,9 @@ from cudamend.model.message import Message, unless, wording
 
 # The name of a header that comes with neither CUDA nor a library that compiles through NVRTC.
 OTHER_HEADER = r"\"(?!cu|nv|crt/|thrust/|cooperative|mma|sm_|vector_|device_|driver_|builtin_|host_|math_c|library_t)"
+# Such as position ids, or the statistics of a batch norm. No operation made it.
+_A_BUFFER = r": \[torch\.cuda\.(?:LongTensor \[[\d, ]+|\w+Tensor \[\d+)\]\] is at version"
+
 FRAMEWORK_MISUSED = Fault(
     "framework-misused", "code-or-data", "The program asks its framework for something that it does not allow",
     "The framework checked a call and refused it. Such errors often mention CUDA, but the GPU and its libraries work.",
@@ -69,9 +72,10 @@ FRAMEWORK_MISUSED = Fault(
         ),
         wording("Trying to backward through the graph a second time", mistake="twice"),
         wording(
-            "has been modified by an inplace operation", "is being used in an in-place operation",
-            "is a view and is being modified inplace", mistake="in-place",
+            "is being used in an in-place operation", "is a view and is being modified inplace", mistake="in-place",
         ),
+        wording("has been modified by an inplace operation", after=f"(?!{_A_BUFFER})", mistake="in-place"),
+        wording("has been modified by an inplace operation", after=_A_BUFFER, mistake="buffer"),
         wording("grad can be implicitly created only for scalar", "Gradient only defined for scalar-output",
                 mistake="scalar"),
         wording("Can't call numpy() on Tensor that requires grad", mistake="detach"),
@@ -143,6 +147,9 @@ _ADVICE = {
     "twice": "Detach what is carried from one step to the next, and call backward once for each forward pass",
     "in-place": "Replace the in-place operation, such as += or inplace=True. "
     "torch.autograd.set_detect_anomaly(True) shows which tensor it changes",
+    "buffer": "Under DistributedDataParallel, each forward pass rewrites the model's buffers: if there are two before "
+    "backward, pass broadcast_buffers=False. Otherwise clone the tensor that is changed in place, which "
+    "torch.autograd.set_detect_anomaly(True) shows",
     "scalar": "Reduce the loss to one number, with mean or sum",
     "detach": "Call .detach().cpu() before .numpy()",
     "inference": "Use no_grad in place of inference_mode there, or clone the tensor outside it",

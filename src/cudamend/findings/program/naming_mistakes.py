@@ -3,16 +3,29 @@
 import re
 
 from cudamend import frameworks
+from cudamend.findings.facts import ProjectModule
 from cudamend.findings.fault import FATAL, Diagnosis
 from cudamend.findings.program.exceptions import PROGRAM_ERROR
 from cudamend.model.failure import Missing
 from cudamend.model.stack import Failure
 
+# Projects give these names to their own folders.
+_PROJECT_FOLDERS = ("src", "lib", "utils", "util", "models", "model", "data", "dataset", "configs", "config", "tools",
+                    "scripts", "core", "common", "modules")  # fmt: skip
+
 
 def naming_mistake(failure: Failure) -> Diagnosis | None:
     """Diagnose a misspelt name, a framework imported by a wrong name, or a script that hides a package."""
     summary = _mistake_in_words(failure, failure.missing) if failure.missing and not failure.raised_in else None
-    return Diagnosis(PROGRAM_ERROR, "likely", (failure.origin,), summary, impact=FATAL) if summary else None
+    if summary is None:
+        return None
+    facts = ProjectModule(_project_folder(failure.missing))
+    return Diagnosis(PROGRAM_ERROR, "likely", (failure.origin,), summary, facts=facts, impact=FATAL)
+
+
+def _project_folder(missing: Missing | None) -> str:
+    top = missing.path.partition(".")[0] if missing and missing.kind == "module" else ""
+    return top if top in _PROJECT_FOLDERS else ""
 
 
 def _mistake_in_words(failure: Failure, missing: Missing) -> str | None:
@@ -23,6 +36,8 @@ def _mistake_in_words(failure: Failure, missing: Missing) -> str | None:
     for framework in frameworks.FRAMEWORKS.values():
         if missing.kind == "module" and missing.path in framework.aliases:
             return f"The program imports {missing.path}, but the module is called {framework.name}"
+    if top := _project_folder(missing):
+        return f"Python does not find the project's own {missing.path}, or takes another {top} for the project's"
     suggested = re.search(r"Did you mean:? '(\w+)'", said)
     if suggested and _is_misspelt(missing.name.lower(), suggested[1].lower()):
         return f"The program writes {missing.name} where the name is {suggested[1]}"

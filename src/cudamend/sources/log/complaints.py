@@ -11,7 +11,7 @@ _COMPLAINT = (
     r"\b(?:fails?|failed|failing|failure|crash(?:es|ed|ing)?|hangs?|hanging|hung|stuck|freezes|dies|died|aborts|aborted"
     r"|tim(?:ed|ing) out|unable to|errors? out|never (?:starts|finishes|ends)"
     r"|does(?: not|n't) (?:work|start|run|load|train)|not working|broke|broken|garbage|gibberish|deadlocks?|stalls"
-    r"|error(?!:|[ =]+[\d.]+\b)|failures|uncaught|must be|no such file|insufficient|please (?:re)?install"
+    r"|(?<!your )error(?!:|[ =]+[\d.]+\b)|failures|uncaught|must be|no such file|insufficient|please (?:re)?install"
     r"|(?:is|are|was) not (?:installed|initiali[sz]ed|defined|found)|out of bounds|mismatch"
     r"|could(?: not|n't)(?! collect)|cannot|can't|not (?:yet )?supported|not compatible|incompatible"
     r"|not (?:a )?valid|invalid|command not found|but got|no (?:new|further|more) (?:output|progress)"
@@ -28,6 +28,7 @@ _LAST_WORDS = re.compile(
 _JOB_ENDS = re.compile(
     r"\b(?:training|job|run|evaluation|inference) (?:has |was )?(?:failed|crashed|aborted|diverged)\b"
     r"|\b(?:aborting|giving up|no space left on device|(?:could not|failed to|unable to) save)\b"
+    r"|\b(?:received|detected) (?:sigint|keyboardinterrupt)\b"
 )
 # How a program starts the sentence with which it exits, and a person does not start a question.
 _EXIT_SENTENCE = re.compile(

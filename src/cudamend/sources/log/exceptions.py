@@ -96,9 +96,19 @@ def read_exceptions(paste: Paste, frames: list[Frame]) -> Iterator[Located]:
             wrote_name=bool(
                 missing and missing.name and re.search(rf"[(, ]{missing.name}=|=['\"]{missing.name}['\"]", my_line)
             ),
+            own_owner=bool(missing and not raised_in and _is_defined(paste, missing)),
         )
         yield Located((own[0].span[0] if own else start, end), failure)
         previous_end = previous_end if wraps else text_start
+
+
+def _is_defined(paste: Paste, missing: Missing) -> bool:
+    """Whether a line of the text defines the class or function that should have had the name."""
+    if missing.kind in ("module", "name"):
+        return False
+    owner = re.escape(missing.owner.partition(".")[0])
+    places = re.finditer(rf"(?:class|def) {owner}[(:]", paste.text)
+    return any(paste.line_span(place.start())[0] == place.start() for place in places)
 
 
 def read_bare_message(paste: Paste) -> Iterator[Located]:

@@ -70,7 +70,7 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
         (start, end), failure = one
         later = starts[bisect_left(starts, end) :][:1]
         went_on = failure.kind == "exception" and failure.origin.rank is None and later and later[0] - end > _WENT_ON
-        went_on = went_on or (len(paste.text) - end > _WENT_ON and is_remark(paste, one))
+        went_on = went_on or ((len(paste.text) - end > _WENT_ON or steps[-1:] > [start]) and is_remark(paste, one))
         kinds = dict.fromkeys(match.message.kind for match in known if start <= match.span[0] < end)
         role = "survived" if start < certain or went_on or start in survived else failure.role
         failure = structs.replace(

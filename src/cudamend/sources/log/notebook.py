@@ -1,4 +1,4 @@
-"""Jupyter notebooks: the cells' outputs, and those lines of their code that install or configure something."""
+"""Jupyter notebooks: the cells' outputs, and those lines of their code that install, configure or define a class."""
 
 import re
 from bisect import bisect_right
@@ -16,7 +16,9 @@ LIMIT_MB = 100
 _READ_WHOLE = 512 * 1024
 # Other code is left out: `print("No GPU found")` is no evidence that it was printed.
 _TELLING_CODE = re.compile(
-    r"\s*[!%](?:pip|conda|apt|env)|[^#]*(?:CUDA_VISIBLE_DEVICES|allow_growth|set_memory_growth)", re.IGNORECASE
+    r"\s*[!%](?:pip|conda|apt|env)|[^#]*(?:CUDA_VISIBLE_DEVICES|allow_growth|set_memory_growth)"
+    r"|class \w+(?:\([\w., ]*\))?: *$",
+    re.IGNORECASE,
 )
 
 _Text = str | list[str]

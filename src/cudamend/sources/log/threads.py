@@ -11,7 +11,7 @@ from cudamend.sources.log.paste import Paste, Span
 _NAME = r"(?<![\w.-])@?([a-z][\w-]{1,38})"
 _DATE = r"(?:on )?(?:[a-z]{3,9}\.? \d\d?|\d\d? [a-z]{3,9}|\d{4}-\d\d-\d\d|(?:\w+ ){1,2}ago|yesterday|last \w+)"
 _BYLINES = (
-    (r"\[(user\w{0,20})\]", "[user"),
+    (r"(?<!\S)(?<![=,(] )\[(user_?(?:\d{1,9}|[a-z])?)\](?![^\s:])", "[user"),  # but no list or index in code
     (rf"{_NAME} (?:commented|replied|answered) {_DATE}", ("commented", "replied", "answered")),
     (rf"{_NAME} · (?:comment|description) ·", " · "),
     (rf"{_NAME}(?: <\S{{1,80}}>)? wrote:", " wrote:"),
