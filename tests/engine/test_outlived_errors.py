@@ -206,3 +206,14 @@ def test_an_exception_in_a_warning_that_training_follows():
 def test_an_interrupted_job_gets_no_tick(line):
     report = cudamend.explain(f"GPU available: True (cuda), used: True\n{STEPS}{line}")
     assert report.exit_code == 3 and "interrupted" in report.unknown_failure.next_check.summary
+
+
+def test_an_adapter_that_the_job_did_without():
+    start = "ib_md.c:1933 UCX ERROR ibv_open_device(mlx5_9) failed\nNCCL WARN NET/IB : Unable to open device mlx5_9\n"
+    assert errors(start + STEPS) == []
+
+
+def test_figures_in_quotes_as_transformers_5_prints_them():
+    assert cudamend.explain("{'train_runtime': '7476', 'train_loss': '0.4697'}\nDone").exit_code == 0
+    steps = "{'loss': '1.2', 'epoch': '0.1'}\n{'loss': '0.9', 'epoch': '0.2'}\n"
+    assert first(traceback(OOM, "retry") + steps + LATER).code == "program-error"

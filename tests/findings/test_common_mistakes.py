@@ -238,3 +238,17 @@ def test_code_that_looks_like_the_byline_of_a_reply(code):
 def test_what_was_changed_in_place(tensor, advice):
     error = f"RuntimeError: one of the variables has been modified by an inplace operation: {tensor} at version 4"
     assert advice in first(_raised(error)).remedies[0].summary
+
+
+@pytest.mark.parametrize(("file", "damaged"), [("torch/serialization.py", True), ("multiprocessing/spawn.py", False)])
+def test_a_pickle_that_ends_early(file, damaged):
+    text = f'  File "/env/site-packages/{file}", line 9, in _load\n    pickle.load(f)\nEOFError: Ran out of input'
+    assert ("model-file-damaged" in errors(text)) == damaged
+
+
+@pytest.mark.parametrize(("error", "advice"), [
+    ("Given groups=1, weight of size [8, 1, 7, 7], expected input[1, 3, 9, 9] to have 1 channels", "grey"),
+    ("masked_scatter_size_check: block: [0,0,0] Assertion `totalElements <= srcSize` failed.", "placeh"),
+])  # fmt: skip
+def test_advice_that_follows_the_message(error, advice):
+    assert advice in first(error).remedies[0].summary

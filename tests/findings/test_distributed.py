@@ -1,6 +1,7 @@
 """Jobs with several ranks: what failed, and who is at fault."""
 
 import pytest
+from support import run
 
 import cudamend
 from cudamend.model.job import in_words
@@ -200,3 +201,11 @@ def test_ranks_in_words():
 def test_nccl_may_name_its_function(function, file, code):
     line = f"node:1:1 [0] transport/{file}.cc:254 {function}NCCL WARN Cuda failure 1 'invalid argument'"
     assert cudamend.explain(line).findings[0].code == code
+
+
+def test_no_rank_is_called_sound_beside_a_failed_process_that_may_be_it():
+    failure = ["Traceback (most recent call last):", '  File "core.py", line 3, in run', "    step()", "KeyError: 7"]
+    lines = ["rank 0 in world size 1 is assigned as DP rank 0", *failure]
+    text = "[rank0]:[W101 00:00:00.0 a.cpp:1] note\n" + "".join(f"(EngineCore pid=55) {one}\n" for one in lines)
+    answer = run("explain", "-", stdin=text).output
+    assert "KeyError: 7" in answer and "no error and no timeout" not in answer

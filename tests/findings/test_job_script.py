@@ -1,7 +1,7 @@
 """A script that fails to activate its environment, or to find its program."""
 
 import pytest
-from support import commands, errors, first
+from support import commands, errors, first, run
 
 ABSENT = (
     'Traceback (most recent call last):\n  File "train.py", line 1, in <module>\n    import timm\n'
@@ -45,3 +45,8 @@ def test_a_program_that_the_shell_does_not_find(line):
 
 def test_a_command_that_the_script_did_without():
     assert errors("job.sh: line 2: module: command not found\nepoch 0 loss: 1.0\nepoch 1 loss: 0.5") == []
+
+
+@pytest.mark.parametrize("text", [f"conda: command not found\n{ABSENT}", "sh: 1: ray: not found"])
+def test_fix_is_not_offered_for_a_script(text):
+    assert "cudamend fix" not in run("explain", "-", stdin=text).output

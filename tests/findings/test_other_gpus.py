@@ -137,3 +137,11 @@ def test_an_unknown_error_names_the_card_and_the_limit():
     assert report.exit_code == 3
     assert report.unknown_failure.next_check.commands == ("clinfo -l",)
     assert "examines and repairs only NVIDIA's" in Screen(120, False).report(report, stack)
+
+
+def test_one_shortage_on_an_amd_gpu_is_one_finding():
+    text = (
+        "OutOfMemoryError: HIP out of memory. Tried to allocate 11.92 GiB. GPU 0 has a total capacity of 15.98 GiB of "
+        "which 3.00 GiB is free. Of the allocated memory 12.50 GiB is allocated by PyTorch, and 20.00 MiB is reserved"
+    )
+    assert [one.cause for one in cudamend.explain(text).findings] == ["gpu-out-of-memory"]

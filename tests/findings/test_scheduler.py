@@ -69,3 +69,17 @@ def test_a_job_that_was_cancelled_without_a_reason():
     report = cudamend.explain("step 4\nslurmstepd: error: *** JOB 812 ON gpu01 CANCELLED AT 2026-01-01T10:00:00 ***")
     assert report.exit_code == 3
     assert report.unknown_failure.next_check.commands[0].startswith("sacct -X -j 812 ")
+
+
+def test_a_time_limit_after_the_job_had_crashed():
+    crash = 'Traceback (most recent call last):\n  File "train.py", line 3, in <module>\n    step()\nKeyError: 7\n'
+    findings = cudamend.explain(crash + ENDED.format("TO TIME LIMIT")).findings
+    assert [(one.code, one.severity) for one in findings] == [
+        ("program-error", "error"),
+        ("job-ended-by-scheduler", "warning"),
+    ]
+
+
+def test_a_cancellation_says_more_than_an_error_that_the_script_outlived():
+    text = "Lmod has detected the following error: no such module\nstep 1\n" + ENDED.format("to SIGNAL Terminated")
+    assert "sacct" in cudamend.explain(text).unknown_failure.next_check.commands[0]

@@ -80,3 +80,9 @@ def test_an_array_that_keras_copies_whole():
 def test_a_buffer_that_nccl_cannot_allocate():
     text = "DistBackendError: NCCL error, unhandled cuda error\nLast error:\nFailed to CUDA calloc async 4 bytes"
     assert first(text).cause in ("gpu-out-of-memory", "gpu-memory-reserved")
+
+
+def test_the_stage_of_a_shortage_after_which_a_sweep_went_on():
+    moved = FRAME.format("/env/site-packages/torch/nn/modules/module.py", "_apply") + ERROR.format("2.00")
+    later = "\n" + "the next trial starts\n" * 400 + FRAME.format("train.py", "<module>") + "KeyError: 'label'"
+    assert first(moved + later).remedies[0] == first(moved).remedies[0]

@@ -179,7 +179,7 @@ JOB_FINISHED = Message(
     "job-finished", "Training finished", "Training complete", "Finished training", "Training completed", "succeeded",
     "finished successfully", "completed successfully",
     # No sentence of a reporter's has these, so they also show that an earlier traceback did not end the job.
-    wording("train_runtime", after=r"['\"]?(?::| +=) +\d", printed="yes"),
+    wording("train_runtime", after=r"['\"]?(?::| +=) +'?\d", printed="yes"),
     wording(
         "epochs completed in", "Trainer.fit stopped: max_epochs", "Training completed. Do not forget", printed="yes",
     ),

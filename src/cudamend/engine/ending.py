@@ -22,8 +22,7 @@ def against_ending(stack: Stack, found: list[Diagnosis]) -> list[Diagnosis]:
         found = [structs.replace(one, impact=PREDICTED) if _ranks_did_without(stack, one) else one for one in found]
     ending = stack.ending
     found = [
-        structs.replace(_as_warning(one), impact=DEGRADED) if _recovered(ending, one) or _avoided(stack, one) else one
-        for one in found
+        structs.replace(_as_warning(one), impact=DEGRADED) if _did_not_end_it(stack, one) else one for one in found
     ]
     flaws = {flaw.code for flaw in stack.job_flaws}
     on_a_flaw = any(one.fault.code in flaws and one.impact == FATAL for one in found)
@@ -55,6 +54,16 @@ def ranks_outlived(stack: Stack, cause: Cause) -> bool:
 def _ranks_did_without(stack: Stack, diagnosis: Diagnosis) -> bool:
     # A symptom without a line comes from the machine's files, as a library that asks for the driver does.
     return ranks_outlived(stack, diagnosis.cause) and not any(one.origin.line for one in diagnosis.explains)
+
+
+def _did_not_end_it(stack: Stack, diagnosis: Diagnosis) -> bool:
+    return _recovered(stack.ending, diagnosis) or _avoided(stack, diagnosis) or _came_too_late(stack.ending, diagnosis)
+
+
+def _came_too_late(ending: Failure | None, diagnosis: Diagnosis) -> bool:
+    """Whether it is a time limit that only cleared away a job whose last output was its own exception."""
+    crashed = ending and ending.kind == "exception" and ending.role == "own" and not ending.may_be_caught
+    return bool(crashed) and any("after_error" in one.details for one in diagnosis.explains)
 
 
 def _recovered(ending: Failure | None, diagnosis: Diagnosis) -> bool:

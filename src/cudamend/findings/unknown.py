@@ -43,7 +43,7 @@ def next_step(stack: Stack, failure: Failure) -> Cure:
     if failure.kind == "crash" and not failure.raised_in:
         return Cure(f"{again}. Python then shows where it crashed", SetVariable("PYTHONFAULTHANDLER", "1"))
     if job := re.search(r"\bJOB (\d{1,12}) ON \S+ CANCELLED AT", failure.origin.text):
-        advice = "Slurm ended the job from outside, as it does after scancel or when a node fails. This shows why"
+        advice = "The job was ended from outside, as by scancel or a failed node. This shows why"
         return Cure(advice, Run(f"sacct -X -j {job[1]} -o State%40,Elapsed,NodeList"))
     if re.search(r"KeyboardInterrupt|\bSIGINT\b", failure.origin.text):
         return Cure("The job was interrupted. If it had hung, start it as `cudamend run --stall 300 -- COMMAND`")

@@ -9,6 +9,7 @@ from cudamend.findings.libraries.other_libraries import OTHER_LIBRARY_MISSING
 from cudamend.findings.memory.gpu import MEMORY_TAKEN_AT_START
 from cudamend.findings.packages.arm_builds import no_wheel_has_cuda
 from cudamend.findings.packages.cpu_builds import CPU_ONLY_PACKAGE
+from cudamend.findings.program.job_script import ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND
 from cudamend.frameworks import FRAMEWORKS
 from cudamend.model.job import in_words
 from cudamend.model.merge import EXAMINED_MACHINE
@@ -25,6 +26,7 @@ WHERE = {
     "posix": "",
     "recipe": "",
 }
+_NOT_REPAIRABLE = (OTHER_LIBRARY_MISSING, IMAGE_NEEDS_NEWER_DRIVER, ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND)
 _REPAIRABLE = (
     "driver-too-old", "gpu-unsupported", "cpu-only-build", "mixed-install", "companion-mismatch", "dependency-mismatch",
     "library-missing", "library-wrong-version", "library-not-on-path", "library-shadowed", "cudnn-mismatch",
@@ -71,8 +73,7 @@ def is_repairable(findings: Iterable[Finding], stack: Stack) -> bool:
         or error.cause in _REPAIRABLE
         or is_cured_by_other_copy(stack, error.code)
         for error in main_errors(findings)
-        if error.code not in (OTHER_LIBRARY_MISSING.code, IMAGE_NEEDS_NEWER_DRIVER.code)
-        and not _has_no_gpu_wheel(error, stack)
+        if error.code not in (fault.code for fault in _NOT_REPAIRABLE) and not _has_no_gpu_wheel(error, stack)
     )
 
 

@@ -118,10 +118,12 @@ BACKEND_FAILED = Message(
     wording("NCCL operation", after=r" nccl\w+\(.{0,200} failed"),
     relays=True,
 )  # fmt: skip
+# An adapter that NCCL cannot open is left out, and the others are used.
+_ADAPTER_FAILS = r"(?! ?: Unable to open device).{0,100}(?:fail|error|unable|couldn't|could not)"
 # NCCL outlives some of these by falling back to sockets.
 ADAPTER_WARNING = Message(
     "adapter-warning",
-    wording("NCCL WARN NET/OFI", "NCCL WARN NET/IB", after=r".{0,100}(?:fail|error|unable|couldn't|could not)"),
+    wording("NCCL WARN NET/OFI", "NCCL WARN NET/IB", after=_ADAPTER_FAILS),
     relays=True,
 )
 NCCL_CUDA_ERROR = Message("nccl-cuda-error", "ncclUnhandledCudaError", "unhandled cuda error", relays=True)

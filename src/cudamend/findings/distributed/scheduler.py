@@ -12,6 +12,7 @@ from cudamend.model.causes import GPU_WORK_CAUSES
 from cudamend.model.message import Message, wording
 
 _CANCELLED = r"CANCELLED AT [\dT:.-]{10,26} "
+_AFTER_ERROR = r"(?:(?P<after_error>\w(?-i:Error)): .{0,340})?"
 
 JOB_ENDED_BY_SCHEDULER = Fault(
     "job-ended-by-scheduler", "launch-config", "The scheduler ended the job at its time limit, or to make room",
@@ -20,10 +21,11 @@ JOB_ENDED_BY_SCHEDULER = Fault(
     example="slurmstepd: error: *** JOB 123 ON gpu01 CANCELLED AT 2025-01-01T10:00:00 DUE TO TIME LIMIT ***",
     messages=[Message(
         "scheduler-ended-job",
-        wording("DUE TO TIME LIMIT", before=_CANCELLED, reason="time"),
+        wording("DUE TO TIME LIMIT", before=_AFTER_ERROR + _CANCELLED, reason="time"),
         wording("PBS: job killed: walltime", reason="time"),
         wording("DUE TO PREEMPTION", "DUE TO JOB REQUEUE", before=_CANCELLED, reason="room"),
         order=1038, follows=(*GPU_WORK_CAUSES, "ranks-diverge", "interconnect"), details={"reason": "time|room"},
+        optional_details={"after_error": r"\w+"},
     )],
 )  # fmt: skip
 REQUEST_REFUSED = Fault(

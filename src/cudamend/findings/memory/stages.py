@@ -112,7 +112,11 @@ _OWN_CURES = (
 
 
 def stage_in(stack: Stack) -> Stage | None:
-    return next((failure.stage for failure in stack.failures if failure.stage and failure.role != "survived"), None)
+    """Return the stage of the shortage that ended the job, or of an earlier one if the job ended on something else."""
+    fatal = [failure for failure in stack.failures if failure.role != "survived"]
+    ended_on_gpu = any(failure.about_gpu for failure in fatal if failure.role == "own")
+    failures = fatal if ended_on_gpu else [*fatal, *stack.failures]
+    return next((failure.stage for failure in failures if failure.stage), None)
 
 
 @adapts(MODEL_DOES_NOT_FIT, MEMORY_HELD_BY_OTHERS)

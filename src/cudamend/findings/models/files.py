@@ -39,6 +39,7 @@ MODEL_FILE_DAMAGED = Fault(
         "digest mismatch, file must be downloaded again", "file signature not found",
         "truncated file: eof", "Protobuf parsing failed", "Consistency check failed: file should be of size",
         "Size specified in header does not match archive size",
+        wording("EOFError: Ran out of input", before=r"serialization\.py.{0,200}"),  # a spawned worker says so too
         wording("Unsupported operand", after=f" {STARTS_NO_PICKLE}"),
         wording("is not a valid JSON file", before=r"config file at .{1,300}"),
         order=924,

@@ -51,7 +51,7 @@ INDEX_OUT_OF_RANGE = Fault(
             "index-assertion", "srcIndex < srcSelectDimSize", "t >= 0 && t < n_classes",
             "cur_target >= 0 && cur_target < n_classes",
             wording("index out of bounds", after="(?! in ConfigTokenizer)"),
-            "which is outside the valid range of",
+            "which is outside the valid range of", "totalElements <= srcSize",
             "gather kernel index out of bounds", "idx_dim >= 0 && idx_dim < index_size", "index out of range in self",
             "Assertion `index >= -sizes", "indices element out of data bounds",
             wording("is not in", before=r"indices\[[\d,]+\] = -?\d+ ", after=r" \[0"),

@@ -4,7 +4,7 @@ import re
 
 from cudamend.findings.cure import Case, Cure, adapts
 from cudamend.findings.program.devices import TENSORS_ON_DIFFERENT_DEVICES
-from cudamend.findings.program.kernels import BAD_SHAPE_OR_TYPE
+from cudamend.findings.program.kernels import BAD_SHAPE_OR_TYPE, INDEX_OUT_OF_RANGE
 from cudamend.model.actions import SetVariable
 
 # The first row whose pattern is in the message gives the cure.
@@ -22,6 +22,8 @@ _BY_MESSAGE = (
     (r"more than 1 value per channel", "A batch of one reaches batch normalisation. Give the DataLoader drop_last=True "
      "and a batch size of 2 or more, or call model.eval() when not training"),
     (r"rnn backward can only", "Call model.train() before the forward pass whose gradient is taken"),
+    (r"to have 1 channels", "The layer expects one channel. Convert each image to greyscale, or give the layer as many "
+     "input channels as the data has"),
     (r"given groups=1|input depth must|depth of input must", "Give the input the number of channels that the layer "
      "expects; for images, convert each to RGB"),
     (r"stack expects each tensor", "Pad or resize the samples to one size before they are put into a batch"),
@@ -48,6 +50,17 @@ def _advice(case: Case, rows: tuple[tuple[str, str], ...]) -> str | None:
 def _by_message(case: Case, general: list[Cure]) -> list[Cure]:
     advice = _advice(case, _BY_MESSAGE)
     return [Cure(advice), *general[1:]] if advice else general
+
+
+@adapts(INDEX_OUT_OF_RANGE)
+def _too_few_values(case: Case, general: list[Cure]) -> list[Cure]:
+    if not case.message_has("totalElements <= srcSize"):
+        return general
+    summary = (
+        "masked_scatter has more places to fill than values. In a model for images or sound, the prompt has more "
+        "placeholders than there are inputs: look for such a token in the text, and use the model's own processor"
+    )
+    return [Cure(summary)]
 
 
 @adapts(TENSORS_ON_DIFFERENT_DEVICES)

@@ -51,7 +51,7 @@ OTHER_GPU_OUT_OF_MEMORY = Fault(
         "There is not enough GPU video memory available", "[malloc_or_wait] Unable to allocate",
         wording("bytes for USM", before=r"Can not allocate \d+ "),
         wording("RuntimeError: Invalid buffer size", after=r": [\d.]+ Gi?B"),
-        order=985, survivable=True,
+        order=985, follows=("gpu-out-of-memory",), survivable=True,
     )],
 )  # fmt: skip
 OTHER_GPU_LACKS_FEATURE = Fault(

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import chain
 from typing import get_args
 
 from msgspec import structs
@@ -22,6 +23,7 @@ from cudamend.sources.log.outlived_errors import (
     may_be_caught,
     optional_imports,
     training_steps,
+    trains_after,
 )
 from cudamend.sources.log.paste import Paste
 from cudamend.sources.log.phrases import Match
@@ -147,8 +149,10 @@ def _error_line(paste: Paste, known: list[Match], since: int) -> Iterator[Failur
         is_late = sign.start() >= (since if sign.re is _HEADINGS else line_before)
         return is_late and not (accounted or denied) and is_happening(paste, sign.span())
 
-    if sign := next(filter(is_news, _HEADINGS.finditer(paste.text)), None):
-        yield Failure("error", paste.origin(sign.span()), about_gpu=True)
+    # An error that a script outlived says less than Slurm's word that it ended the job.
+    signs = chain(paste.find(r"\bjob \d+ on \S+ cancelled at", " cancelled at"), _HEADINGS.finditer(paste.text))
+    if sign := next(filter(is_news, signs), None):
+        yield Failure("error", paste.origin(sign.span()), about_gpu=True, may_be_caught=trains_after(paste, sign.end()))
     elif sign := next(filter(is_news, reversed(list(complaints(paste)))), None):
         yield Failure("complaint", paste.origin(sign.span()), about_gpu=True)
 
@@ -156,5 +160,5 @@ def _error_line(paste: Paste, known: list[Match], since: int) -> Iterator[Failur
 def last_progress(paste: Paste, matches: list[Match]) -> Iterator[Symptom]:
     """Yield the loss with which the log ends, which shows that training went on after every known fault."""
     since = max((match.span[1] for match in matches if match.message.suspects or match.message.relays), default=0)
-    if found := re.compile(r"loss['\"]? ?[:=] ?\d").search(paste.lower, max(since, len(paste.text) - ACCOUNT)):
+    if found := re.compile(r"loss['\"]? ?[:=] ?'?\d").search(paste.lower, max(since, len(paste.text) - ACCOUNT)):
         yield Symptom(JOB_FINISHED.kind, paste.origin(found.span()))

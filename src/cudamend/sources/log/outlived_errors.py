@@ -12,7 +12,7 @@ from cudamend.sources.log.phrases import Match
 _AT_WORK = r"\b(?:starting|started|running|loaded|loading|got prompt|epoch|step)\b|\d%"
 _STILL_FAILING = r"above exception|shutting down|terminat"
 _REACH = 6000
-_STEP = r"(?:loss|acc(?:uracy)?)['\"]? ?[:=]? ?\d"
+_STEP = r"(?:loss|acc(?:uracy)?)['\"]? ?[:=]? ?'?\d"  # transformers 5 prints its figures in quotes
 _STEPS_NEEDED = 2  # one line may have been on its way when the error came
 # A thread's death may end the job later, and `python -m` prints its traceback before the output that it held back.
 _NOT_IN_ORDER = re.compile(r"exception in thread|runpy")
@@ -42,6 +42,12 @@ def training_steps(paste: Paste, failures: list[Located]) -> list[int]:
     figures = paste.find(_STEP, ("loss", "acc")) if listed else ()
     lines = {paste.line_span(figure.start())[0]: figure.start() for figure in figures}
     return [place for place in lines.values() if not any(start <= place < end for start, end in listed)]
+
+
+def trains_after(paste: Paste, offset: int) -> bool:
+    """Whether several lines after this place give a loss or an accuracy."""
+    lines = {paste.line_span(figure.start()) for figure in paste.find(_STEP, ("loss", "acc"))}
+    return sum(start > offset for start, _ in lines) >= _STEPS_NEEDED
 
 
 def last_training(paste: Paste, steps: list[int], failures: list[Located]) -> Training | None:

@@ -125,7 +125,7 @@ def _finished_at(paste: Paste, matches: list[Match]) -> int:
     proven = any(match.message is JOB_FINISHED and "printed" in match.details for match in matches)
     in_doubt = "traceback (most recent call last)" in paste.lower and not proven
     last_loss = paste.lower.rfind("loss")
-    diverged = re.match(r"loss\W{1,4}nan\b", paste.lower[last_loss : last_loss + 12])
+    diverged = re.match(r"loss\W{1,5}nan\b", paste.lower[last_loss : last_loss + 12])
     return -1 if in_doubt or diverged or last.keys() & {EXCEPTION, OTHER_EXCEPTION} else last.get(JOB_FINISHED, -1)
 
 
