@@ -252,3 +252,21 @@ def test_a_pickle_that_ends_early(file, damaged):
 ])  # fmt: skip
 def test_advice_that_follows_the_message(error, advice):
     assert advice in first(error).remedies[0].summary
+
+
+def test_a_file_that_hides_a_folder():
+    error = "ModuleNotFoundError: No module named 'utils.helpers'; 'utils' is not a package"
+    assert "utils.py" in first(_raised(error)).remedies[0].summary
+
+
+@pytest.mark.parametrize(("definition", "error"), [
+    ("Trainer(transformers.Trainer)", "TypeError: Trainer.__init__() got an unexpected keyword argument 'tokenizer'"),
+    ("Mine(Trainer)", "AttributeError: 'Mine' object has no attribute 'use_amp'"),
+])  # fmt: skip
+def test_what_a_class_inherits_may_be_of_another_release(definition, error):
+    assert first(f"class {definition}:\n    pass\n{_raised(error)}").code == "dependency-of-other-release"
+
+
+def test_a_file_of_a_package_that_is_started_as_a_script():
+    error = "ImportError: attempted relative import with no known parent package"
+    assert "python -m" in first(_raised(error, "from .helpers import x")).remedies[0].summary

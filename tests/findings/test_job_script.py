@@ -13,6 +13,9 @@ ACTIVATIONS = {
     "slurm_script: line 10: conda: command not found": "conda.sh",
     "EnvironmentNameNotFound: Could not find conda environment: ml": "names or paths",
     "run.sh: line 3: venv/bin/activate: No such file or directory": "Correct the path",
+    "run.sh: 1: source: not found": "with bash",
+    "run.sh: line 1: .venv/bin/activate: Permission denied": "Put `source`",
+    "'micromamba' is running as a subprocess and can't modify the parent shell.": "eval",
 }
 
 

@@ -83,3 +83,11 @@ def test_a_time_limit_after_the_job_had_crashed():
 def test_a_cancellation_says_more_than_an_error_that_the_script_outlived():
     text = "Lmod has detected the following error: no such module\nstep 1\n" + ENDED.format("to SIGNAL Terminated")
     assert "sacct" in cudamend.explain(text).unknown_failure.next_check.commands[0]
+
+
+def test_training_between_an_exception_and_the_time_limit():
+    caught = 'Traceback (most recent call last):\n  File "train.py", line 3, in <module>\n    load()\nKeyError: 7\n'
+    text = caught + "epoch 0 loss 0.9\nepoch 1 loss 0.8\n" + ENDED.format("TO TIME LIMIT")
+    assert [(one.code, one.severity) for one in cudamend.explain(text).findings] == [
+        ("job-ended-by-scheduler", "error")
+    ]

@@ -86,3 +86,9 @@ def test_the_stage_of_a_shortage_after_which_a_sweep_went_on():
     moved = FRAME.format("/env/site-packages/torch/nn/modules/module.py", "_apply") + ERROR.format("2.00")
     later = "\n" + "the next trial starts\n" * 400 + FRAME.format("train.py", "<module>") + "KeyError: 'label'"
     assert first(moved + later).remedies[0] == first(moved).remedies[0]
+
+
+@pytest.mark.parametrize("form", ["# export {}={}", "export {0}={1}\nunset {0}"])
+def test_a_variable_that_is_no_longer_set_is_advised(form):
+    name = "PYTORCH_CUDA_ALLOC_CONF"
+    assert name in str(first(form.format(name, "expandable_segments:True") + "\ntorch.OutOfMemoryError: x").remedies)

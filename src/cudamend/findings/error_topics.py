@@ -127,7 +127,7 @@ TOPICS = (
     ),
     Topic(
         "the connection between processes",
-        r"nccl|nvshmem|gloo|\bucx\b|\bmpi\b|rendezvous|\brdma\b|infiniband|\bpeers?\b",
+        r"nccl|nvshmem|gloo|\bucx\b|\bmpi\b|rendezvous|\brdma\b|infiniband|(?<!reset by )\bpeers?\b",
         r"connect|unreachable|socket|resolve|no route|interface", (RANKS_UNREACHABLE,),
     ),
     Topic(

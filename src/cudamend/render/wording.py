@@ -151,7 +151,11 @@ def notes(report: Report, stack: Stack, name_sources: bool = True) -> Iterator[s
         yield from (f"Not checked: {gap}." for gap in report.gaps)
     yield from clock_notes(stack)
     for run in stack.appended_runs[:3]:
-        yield f"The file holds several runs. Only the one from {place_of(run.start, name_sources)} is explained."
+        start = place_of(run.start, name_sources)
+        yield f"The file seems to hold several runs. Only the one from {start} is explained."
+        if error := run.error_before:
+            place = place_of(error, name_sources)
+            yield f"If the one before it is a step of the same job, start at {place}: {error.text}"
         if run.next_start:
             yield f"A later one, from {place_of(run.next_start, name_sources)}, shows no known fault."
     if any(item.source == EXAMINED_MACHINE for item in report.other_machines):

@@ -45,6 +45,7 @@ def test_hydras_tracebacks_lack_their_outer_frames():
     ((OTHER, OOM), "model-does-not-fit"),
     ((OTHER, OOM, OTHER), "program-error"),
     ((OOM, OTHER, None), "program-error"),
+    ((OOM, "KeyboardInterrupt"), "model-does-not-fit"),
     ((OOM, None), "model-does-not-fit"),
 ])  # fmt: skip
 def test_the_last_run_that_failed_is_explained(errors_met, code):
@@ -55,7 +56,9 @@ def test_the_answer_says_which_run_it_is_about():
     text = one_run(1, OOM) + one_run(2, OTHER) + one_run(3)
     for form in ("text", "markdown"):
         answer = " ".join(run("explain", "-", "--format", form, stdin=text).output.split())
-        assert "Only the one from line 7 is explained. A later one, from line 13, shows no known fault." in answer
+        assert "Only the one from line 7 is explained." in answer
+        assert "a step of the same job, start at line 6" in answer
+        assert "A later one, from line 13, shows no known fault." in answer
     assert first(text).evidence[0].line == 12
 
 

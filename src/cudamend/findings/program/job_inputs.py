@@ -22,6 +22,7 @@ JOB_INPUT_MESSAGE = Message(
     wording("NewRandomAccessFile failed to Create/Open", mistake="path"),
     wording("can't open file", after=r" '[^']{1,300}': \[Errno 2\]", mistake="path"),
     wording("Parent directory", after=r" \S{1,300} does not exist", mistake="folder"),
+    wording("attempted relative import with no known parent package", mistake="module"),
     wording("corrupted record at", "truncated record at", mistake="records"),
     wording("is required but could not be found", mistake="feature"),
     wording(*_BAD_IMAGE, mistake="image"),
@@ -43,6 +44,8 @@ ADVICE = {
     "path": "Correct the path. A relative one starts from the folder in which the job is started. Write it with "
     "forward slashes",
     "folder": "Make that folder before the job saves into it",
+    "module": "That file is part of a package. Start it from the folder above the package, as `python -m PACKAGE.FILE` "
+    "without .py",
     "records": "A file of records is cut short, compressed, or no TFRecord. Write or copy it again",
     "feature": "Write the records with the feature that the line names, or read them without it",
     "image": "One of the images is cut short, or in a format that cannot be read. Save it again as JPEG or PNG, or "

@@ -24,7 +24,10 @@ NOT_ACTIVATED = Message(
     ),
     wording("Could not find conda environment", "Not a conda environment", lacks="name"),
     wording("activate: No such file or directory", "conda.sh: No such file or directory", lacks="file"),
-    circumstantial=True, details={"lacks": "conda|name|file"},
+    wording("source: not found", lacks="bash"),
+    wording("activate: Permission denied", lacks="source"),
+    wording("is running as a subprocess and can't modify the parent shell", lacks="hook"),
+    circumstantial=True, details={"lacks": "conda|name|file|bash|source|hook"},
 )  # fmt: skip
 PROGRAM_ABSENT = Message(
     "program-absent",
@@ -51,6 +54,14 @@ PROGRAM_NOT_FOUND = Fault(
     example="run.sh: line 14: accelerate: command not found",
     messages=[PROGRAM_ABSENT],
 )  # fmt: skip
+
+_ADVICE = {
+    "file": "Correct the path in the quoted line. Write it in full, since a job may start in another folder. If it is "
+    "right, save the script with Unix line endings",
+    "bash": "Start the script with bash and not with sh, which has no `source`",
+    "source": "Put `source` before the path of activate, which is read and not run",
+    "hook": "Above the activation, put the `eval` line that the error shows",
+}
 
 
 @rule(FROM_MESSAGES)
@@ -80,7 +91,7 @@ def _activate(case: Case) -> Iterator[Cure]:
     elif "name" in case.details("lacks"):
         yield Cure("Give `conda activate` one of the names or paths in this list", Run("conda env list"))
     else:
-        yield Cure("Correct the path in the quoted line. Write it in full, since a job may start in another folder")
+        yield Cure(next(filter(None, map(_ADVICE.get, case.details("lacks"))), _ADVICE["file"]))
     yield Cure("Start the job with the full path of your environment's python, which needs no activation")
 
 

@@ -58,6 +58,7 @@ class AppendedRun(Struct, frozen=True, omit_defaults=True):
 
     start: Origin
     next_start: Origin | None = None  # of a later run, which shows no failure
+    error_before: Origin | None = None  # what ended the run before it, if that is another error
 
 
 class QuotedFinding(Struct, frozen=True):

@@ -107,7 +107,9 @@ def _is_defined(paste: Paste, missing: Missing) -> bool:
     if missing.kind in ("module", "name"):
         return False
     owner = re.escape(missing.owner.partition(".")[0])
-    places = re.finditer(rf"(?:class|def) {owner}[(:]", paste.text)
+    # What a class inherits from a library is that library's to change.
+    bases = r"(?:[\w.]*(?:Module|object))?" if missing.kind == "attribute" else rf"(?![\w.]*\b{owner}\b)[^()]*"
+    places = re.finditer(rf"def {owner}\(|class {owner}(?:\({bases}\))?:", paste.text)
     return any(paste.line_span(place.start())[0] == place.start() for place in places)
 
 

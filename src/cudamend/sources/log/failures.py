@@ -17,6 +17,7 @@ from cudamend.sources.log.crashes import read_crashes
 from cudamend.sources.log.exceptions import Located, read_bare_message, read_exceptions
 from cudamend.sources.log.frames import Frame, read_frames
 from cudamend.sources.log.outlived_errors import (
+    STEPS_NEEDED,
     fell_back,
     is_remark,
     last_training,
@@ -40,6 +41,7 @@ _HEADINGS = re.compile(
     r"|\b[A-Z][a-z]+\.\w+Exception: |#\d{1,3} {1,2}0x[0-9a-f]{12,16} in |closing signal SIG"
     r"|Timeout \(\d+:\d\d:\d\d\)!|(?<![\w-])(?:Terminated$|Evicted\b)"
 )
+_CANCELLED = r"\bjob \d+ on \S+ cancelled at"
 _DENIED = re.compile(r"(?:\b0|\bno|\bnot|never|without) $|[-_=/.]$")
 
 
@@ -62,6 +64,10 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
     survived = optional_imports(paste, found, frames, known)
     finished = max((match.span[0] for match in finishes), default=-1)
     steps = training_steps(paste, found)
+    # Slurm cancels only a job that is still running, so the training before that is not output that was held back.
+    cancelled = paste.first(_CANCELLED, " cancelled at")
+    if cancelled and len(trained := steps[: bisect_left(steps, cancelled.start())]) >= STEPS_NEEDED:
+        certain = max(certain, trained[-STEPS_NEEDED])
     training = last_training(paste, steps, found)
     survived |= {one.span[0] for one in found if training and training.outlived(one)}
     handled = {one.span[0] for one in found if fell_back(paste, one)}
@@ -150,7 +156,7 @@ def _error_line(paste: Paste, known: list[Match], since: int) -> Iterator[Failur
         return is_late and not (accounted or denied) and is_happening(paste, sign.span())
 
     # An error that a script outlived says less than Slurm's word that it ended the job.
-    signs = chain(paste.find(r"\bjob \d+ on \S+ cancelled at", " cancelled at"), _HEADINGS.finditer(paste.text))
+    signs = chain(paste.find(_CANCELLED, " cancelled at"), _HEADINGS.finditer(paste.text))
     if sign := next(filter(is_news, signs), None):
         yield Failure("error", paste.origin(sign.span()), about_gpu=True, may_be_caught=trains_after(paste, sign.end()))
     elif sign := next(filter(is_news, reversed(list(complaints(paste)))), None):

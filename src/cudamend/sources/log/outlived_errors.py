@@ -13,7 +13,7 @@ _AT_WORK = r"\b(?:starting|started|running|loaded|loading|got prompt|epoch|step)
 _STILL_FAILING = r"above exception|shutting down|terminat"
 _REACH = 6000
 _STEP = r"(?:loss|acc(?:uracy)?)['\"]? ?[:=]? ?'?\d"  # transformers 5 prints its figures in quotes
-_STEPS_NEEDED = 2  # one line may have been on its way when the error came
+STEPS_NEEDED = 2  # one line may have been on its way when the error came
 # A thread's death may end the job later, and `python -m` prints its traceback before the output that it held back.
 _NOT_IN_ORDER = re.compile(r"exception in thread|runpy")
 _SCRIPT = r'("[^"]*"), line \d+, in <module>'
@@ -47,7 +47,7 @@ def training_steps(paste: Paste, failures: list[Located]) -> list[int]:
 def trains_after(paste: Paste, offset: int) -> bool:
     """Whether several lines after this place give a loss or an accuracy."""
     lines = {paste.line_span(figure.start()) for figure in paste.find(_STEP, ("loss", "acc"))}
-    return sum(start > offset for start, _ in lines) >= _STEPS_NEEDED
+    return sum(start > offset for start, _ in lines) >= STEPS_NEEDED
 
 
 def last_training(paste: Paste, steps: list[int], failures: list[Located]) -> Training | None:
@@ -57,8 +57,8 @@ def last_training(paste: Paste, steps: list[int], failures: list[Located]) -> Tr
     """
     for one in reversed(failures):
         before = bisect_left(steps, one.span[0])
-        if one.failure.kind == "exception" and _is_independent(one) and before >= _STEPS_NEEDED:
-            training = Training(steps[before - _STEPS_NEEDED], one)
+        if one.failure.kind == "exception" and _is_independent(one) and before >= STEPS_NEEDED:
+            training = Training(steps[before - STEPS_NEEDED], one)
             earlier = filter(training.outlived, failures)
             return None if any(_in_another_process(paste, other, one) for other in earlier) else training
     return None
@@ -81,7 +81,7 @@ def may_be_caught(paste: Paste, located: Located, frames: list[Frame], steps: li
     That is no proof: output that a buffer held back also comes after the traceback.
     """
     (start, _), failure = located
-    if failure.kind != "exception" or len(steps) - bisect_left(steps, start) < _STEPS_NEEDED:
+    if failure.kind != "exception" or len(steps) - bisect_left(steps, start) < STEPS_NEEDED:
         return False
     went_on = finished > steps[-1] or _starts_at_a_catcher(paste, start, frames)
     return went_on and not _may_be_out_of_order(paste, located)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from cudamend.catalog.messages import EXCEPTION, GPU_SEEN, JOB_FINISHED, LOAD_FAILED, LOAD_SUCCEEDED, OTHER_EXCEPTION
 from cudamend.frameworks import FRAMEWORKS
 from cudamend.model.merge import EXAMINED_MACHINE, contradiction, join, merge
-from cudamend.model.stack import Build, Origin, Stack, Symptom
+from cudamend.model.stack import AppendedRun, Build, Origin, Stack, Symptom
 from cudamend.sources.log import libraries, own_output, phrases, threads
 from cudamend.sources.log.builds import cudnn_in, loaded_cudnn, read_builds
 from cudamend.sources.log.failures import last_progress, read_failures
@@ -18,7 +19,7 @@ from cudamend.sources.log.packages import read_packages
 from cudamend.sources.log.paste import Excerpt, Paste, Span
 from cudamend.sources.log.phrases import Match
 from cudamend.sources.log.platform import read_platform
-from cudamend.sources.log.runs import last_runs
+from cudamend.sources.log.runs import latest_first
 from cudamend.sources.log.settings import read_settings
 from cudamend.sources.log.statements import is_happening
 from cudamend.sources.log.toolkits import read_cudnns, read_toolkits
@@ -27,6 +28,7 @@ from cudamend.sources.ranks import nodes
 _LOADS = (LOAD_FAILED, LOAD_SUCCEEDED)
 _WORDINGS_KEPT = 40
 _REPLIES_READ = 30
+_RUNS_READ = 4
 _A_VERSION = r"(?:[a-z] ?[:=]{0,2} ?v?|^)\d{1,3}\.\d{1,3}\b|\b(?:[gr]tx|driver|cuda|cudnn) \d"
 _FEW_VERSIONS = 250  # characters
 
@@ -74,13 +76,23 @@ def read(files: Iterable[Content]) -> Reading:
 def _read_last_failed_run(excerpts: list[Excerpt]) -> tuple[list[Excerpt], tuple[Reading, int | None]]:
     """Return the part of the file that counts, and its reading. That is all of it, unless it holds several runs."""
     paste = Paste(excerpts)
-    if "traceback (most recent call last)" in paste.lower:
-        for part, run in last_runs(excerpts, paste):
-            (stack, others), last_line = _read_file(Paste(part))
-            raised = stack.ending and stack.ending.kind in ("exception", "crash", "build")
-            if raised or any(one.message.suspects and one.message.fatal for one in stack.symptoms):
-                return part, (Reading(merge(stack, Stack(appended_runs=(run,))), others), last_line)
+    runs = latest_first(excerpts, paste) if "traceback (most recent call last)" in paste.lower else iter(())
+    next_start = None
+    for part, start in islice(runs, _RUNS_READ):
+        (stack, others), last_line = _read_file(Paste(part))
+        if _failed(stack):
+            before = next((_read_file(Paste(earlier))[0].stack.ending for earlier, _ in runs), None)
+            is_news = before and not any(before.origin.text == one.origin.text for one in stack.failures)
+            run = AppendedRun(start, next_start, before.origin if before and is_news else None)
+            return part, (Reading(merge(stack, Stack(appended_runs=(run,))), others), last_line)
+        next_start = start
     return excerpts, _read_file(paste)
+
+
+def _failed(run: Stack) -> bool:
+    ending = run.ending
+    raised = ending and ending.kind in ("exception", "crash", "build") and ending.name != "KeyboardInterrupt"
+    return bool(raised) or any(one.message.suspects and one.message.fatal for one in run.symptoms)
 
 
 def _read_file(paste: Paste) -> tuple[Reading, int | None]:

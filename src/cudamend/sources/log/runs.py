@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from cudamend.model.stack import AppendedRun, Origin
+from cudamend.model.stack import Origin
 from cudamend.sources.log.paste import Excerpt, Paste
 
 _HEADING = "Traceback (most recent call last)"
@@ -24,8 +24,8 @@ _START_READ = 2000
 _LINE_READ, _WORDS_COMPARED = 200, 5
 
 
-def last_runs(excerpts: list[Excerpt], paste: Paste) -> Iterator[tuple[list[Excerpt], AppendedRun]]:
-    """Yield the file with only its last run, and then with only the run before it. One run alone yields nothing."""
+def latest_first(excerpts: list[Excerpt], paste: Paste) -> Iterator[tuple[list[Excerpt], Origin]]:
+    """Yield the text of each run and the place where it starts. A file with one run yields nothing."""
     # A notebook has many sources, and a person's report may show several attempts.
     if any(one.source != excerpts[0].source or "```" in one.text[:_START_READ] for one in excerpts):
         return
@@ -34,9 +34,8 @@ def last_runs(excerpts: list[Excerpt], paste: Paste) -> Iterator[tuple[list[Exce
         return
     # What stands above the first run, such as a table from nvidia-smi, holds for all of them.
     heading = _between(excerpts, 0, starts[0])
-    before, last = (Origin(excerpts[0].source, start, "") for start in starts[-2:])
-    yield [*heading, *_between(excerpts, starts[-1], sys.maxsize)], AppendedRun(last)
-    yield [*heading, *_between(excerpts, starts[-2], starts[-1])], AppendedRun(before, last)
+    for start, end in reversed(list(pairwise([*starts, sys.maxsize]))):
+        yield [*heading, *_between(excerpts, start, end)], Origin(excerpts[0].source, start, "")
 
 
 def _starts(lines: list[tuple[int, str]]) -> list[int]:

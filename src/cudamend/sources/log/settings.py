@@ -41,6 +41,8 @@ def read_settings(paste: Paste) -> tuple[Setting, ...]:
 def _assigned(paste: Paste, name: str) -> Setting | None:
     """Return the value that a command, a script or a listing gives the variable. Errors only suggest one."""
     for match in paste.find(rf"\b{name.lower()}(?:['\"]\] ?= ?|=)['\"]?([\w.:,]{{0,120}}\w)", name.lower()):
-        if not re.search(_SUGGESTED, paste.before(match.start(), 60)):
+        undone = paste.lower.find(f"unset {name.lower()}", match.end()) >= 0
+        in_a_comment = paste.lower.startswith("#", paste.line_span(match.start())[0])
+        if not (undone or in_a_comment or re.search(_SUGGESTED, paste.before(match.start(), 60))):
             return Setting(name, paste.as_written(match, 1), paste.origin(match.span(), "stated"))
     return None
