@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import click
 
+from cudamend.catalog.glossary import GLOSSARY
 from cudamend.catalog.gpus import EXAMPLES
 from cudamend.commands.lint.results import LintReport, PredictedBuild, RecipeChange
 from cudamend.frameworks import FRAMEWORKS
 from cudamend.model.report import Evidence, Finding, Remedy
 from cudamend.model.stack import Stack
-from cudamend.model.words import lowered
+from cudamend.model.words import all_of, lowered
 from cudamend.render.terminal import Screen, printable
 
 
@@ -29,6 +30,8 @@ def text(screen: Screen, report: LintReport, hardware: Stack) -> str:
     lines += screen.paragraph(f"Target: {', '.join(target)}.", "  ") if target and report.builds else ()
     for gap in report.gaps:
         lines += screen.paragraph(f"Not checked: {gap}.", "  ", "    ")
+    if "compute capability" in " ".join(click.unstyle(" ".join(lines)).split()):
+        lines += screen.paragraph(f"{GLOSSARY['compute capability']}.", "  ", "    ")
     if report.findings:
         lines.append(click.style(printable(f"  More: {screen.program} why {report.findings[0].code}"), dim=True))
     return "\n".join(lines).strip("\n")
@@ -47,6 +50,8 @@ def _headline(screen: Screen, report: LintReport) -> list[str]:
         )
         return screen.paragraph(f"Whether this can use a GPU cannot be told: {why}.", bold=True)
     scope = " in what could be checked" if report.gaps else ""
+    if supplied := list(dict.fromkeys(part for build in report.builds for part in build.from_system)):
+        scope += f", provided that the system supplies {all_of(supplied)}"
     return screen.paragraph(f"{screen.sign('info')} No error found{scope}.", fg="green", bold=True)
 
 

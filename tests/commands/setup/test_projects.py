@@ -661,14 +661,26 @@ def test_lint_knows_that_a_new_conda_environment_has_no_pkg_resources(shop, monk
     assert [found for found, _ in linted(shop, monkeypatch, folder)] == [severity]
 
 
-@pytest.mark.parametrize(("python", "code"), [("", "project-import-fails"), ("3.10", "numpy-too-new")])
-def test_lint_gives_one_error_for_an_old_tensorflow_beside_numpy_2(shop, monkeypatch, python, code):
+@pytest.mark.parametrize("python", ["", "3.10"])
+def test_lint_gives_one_error_for_an_old_tensorflow_beside_numpy_2(shop, monkeypatch, python):
     shop.index.wheel("tensorflow", "2.10.0", ["numpy"])
     shop.index.use(monkeypatch)
     folder = write(shop, "2022-11-01", "tensorflow==2.10.0", "import tensorflow")
     shop.write("project/.python-version", python)
     findings = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
-    assert [one["code"] for one in findings if one["severity"] == "error"] == [code]
+    about_numpy = [(one["severity"], one["code"]) for one in findings if "numpy" in one["summary"]]
+    assert about_numpy == [("error", "numpy-too-new")]
+
+
+def test_lint_says_that_this_machine_lacks_what_the_system_has_to_supply(shop, monkeypatch):
+    folder = write(shop, "2024-06-01", "tensorflow", "import tensorflow")
+    linted(shop, monkeypatch, folder)
+    [finding] = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
+    assert (finding["severity"], finding["code"]) == ("error", "library-not-installed")
+    assert "cudamend setup" in finding["remedies"][0]["commands"][0]
+    elsewhere = " ".join(run("lint", str(folder), "--gpu", "8.9").stdout.split())
+    assert "No error found, provided that the system supplies CUDA 12" in elsewhere
+    assert "compute capability is the number of its generation" in elsewhere
 
 
 def test_a_message_that_starts_on_a_later_line_is_quoted(tmp_path):

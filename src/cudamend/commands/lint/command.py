@@ -25,7 +25,7 @@ from cudamend.findings.packages.recipes import OF_THE_RECIPE, RECIPE_DOES_NOT_IN
 from cudamend.installers.commands import remedy
 from cudamend.model.causes import LIBRARY_CAUSES
 from cudamend.model.report import Finding, InputError, Remedy
-from cudamend.model.stack import Fact, Origin, Platform, Stack
+from cudamend.model.stack import Stack
 from cudamend.planner.cures import plan_cures
 from cudamend.reporting import finding_of
 from cudamend.sources import hardware
@@ -35,7 +35,6 @@ from cudamend.sources.recipe.budget import Budget
 from cudamend.sources.recipe.files import Files
 from cudamend.sources.recipe.resolver import NotRemembered, Resolver
 from cudamend.sources.snapshot import snapshot_file
-from cudamend.system import native
 
 if TYPE_CHECKING:
     from cudamend.commands.lint.folder import FolderCheck
@@ -44,7 +43,6 @@ _DRIVER_OR_BUILD = ("driver-too-old", "driver-mismatch", "gpu-unsupported", "cpu
 _ABOUT_CUDA = (*LIBRARY_CAUSES, "cudnn-mismatch", *_DRIVER_OR_BUILD)
 # These get an edit as warnings too.
 _WORTH_AN_EDIT = (CONTAINER_WITHOUT_GPU, EXTENSION_BUILT_WITHOUT_CUDA, KERNEL_COMPILER_MISSING, *TOO_NEW.values())
-_HERE = Platform(os=Fact(native.NAME, Origin("system", None, "")))  # where the user types `setup`
 _REWRITES_TRIED = 6
 _READINGS_FOR_REWRITES = 3  # checking all edits of a file may cost this many times the limit for one recipe
 
@@ -107,10 +105,8 @@ class _Run:
                 gaps.append(f"{files.name(path)}, which is no kind of recipe that lint knows")
             self._for_rewrites = Budget(_READINGS_FOR_REWRITES)
             for number, prediction in enumerate([predict(system, self._target.result()) for system in systems or ()]):
-                findings += self._findings(path, number, prediction)
-                for diagnosis in whole.diagnoses(prediction, self._context.resolver.as_of) if whole else ():
-                    case = Case(Stack(platform=_HERE), diagnosis)
-                    findings.append(finding_of(case, plan_cures(case)))
+                joined, own = whole.joined(prediction, self._context.resolver.as_of) if whole else (prediction, [])
+                findings += (*self._findings(path, number, joined), *own)
                 builds += predicted_builds(prediction)
                 gaps += prediction.stack.inspection.gaps if prediction.stack.inspection else ()
                 stacks.append(prediction.stack)

@@ -6,12 +6,17 @@ from collections.abc import Collection, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON
 from cudamend.catalog.old_code import Removal
 from cudamend.commands.lint import installing
 from cudamend.commands.lint.confidence import Prediction
+from cudamend.commands.lint.needs import lacking_here
 from cudamend.commands.setup.project import stepping
+from cudamend.findings.cure import Case
 from cudamend.findings.fault import Diagnosis, Fault
+from cudamend.findings.libraries.missing import LIBRARY_NOT_INSTALLED
 from cudamend.findings.packages.numpy_and_protobuf import TOO_NEW
 from cudamend.findings.packages.recipes import (
     PROJECT_CODE_OUTDATED,
@@ -21,18 +26,24 @@ from cudamend.findings.packages.recipes import (
 )
 from cudamend.frameworks import FRAMEWORKS, providing
 from cudamend.index.resolve import IndexUnreachable, Resolution, Target, Unresolvable
-from cudamend.model.stack import Origin, Stack
+from cudamend.model.report import Finding
+from cudamend.model.stack import Fact, Origin, Platform, Stack
 from cudamend.model.version import Version
-from cudamend.model.words import first_of
+from cudamend.model.words import all_of, first_of
+from cudamend.planner.cures import plan_cures
 from cudamend.planner.repair import describe
 from cudamend.planner.repair.context import Context
 from cudamend.planner.repair.inventory import Inventory
+from cudamend.reporting import finding_of
 from cudamend.sources.names.imports import Reached
 from cudamend.sources.project import code
 from cudamend.sources.project.code import KNOWN, Outdated
 from cudamend.sources.project.reader import read_project
 from cudamend.sources.project.trial import Trial
 from cudamend.sources.project.wheels import WheelModules
+from cudamend.system import native
+
+_HERE = Stack(platform=Platform(os=Fact(native.NAME, Origin("system", None, ""))))  # where the user types `setup`
 
 
 class FolderCheck:
@@ -41,18 +52,42 @@ class FolderCheck:
     def __init__(self, folder: Path) -> None:
         self._folder, self._project = folder, read_project(folder, ())
 
-    def diagnoses(self, prediction: Prediction, as_of: date | None) -> Iterator[Diagnosis]:
+    def joined(self, prediction: Prediction, as_of: date | None) -> tuple[Prediction, list[Finding]]:
+        """Return the project's own findings. One that the recipe's check has too is told there, with its edit."""
+        told, own = list(prediction.diagnoses), list[Finding]()
+        for one in (*self._of_libraries(prediction), *self._diagnoses(prediction, as_of)):
+            same = [at for at, other in enumerate(told) if other.fault is TOO_NEW.get(one.subject or "")]
+            for at in same:
+                if one.severity == "error":
+                    told[at] = replace(told[at], severity="error", confidence="likely")
+            if not same:  # `setup` is the cure for all of them
+                cures = plan_cures(Case(_HERE, replace(one, fault=PROJECT_IMPORT_FAILS)))
+                own.append(finding_of(Case(_HERE, one), cures))
+        return prediction._replace(diagnoses=told), own
+
+    def _of_libraries(self, prediction: Prediction) -> Iterator[Diagnosis]:
+        """A project is mostly installed where it is linted, so this machine has to supply what its recipes do not."""
+        for name, parts, files in lacking_here(prediction):
+            package = prediction.used[name]
+            summary = (
+                f"{FRAMEWORKS[name].title} {package.version} needs {all_of(parts)} from the system, and this machine "
+                f"has no {first_of(files, 2)} on its search path, so it would not use the GPU"
+            )
+            # conda's packages, or another framework, may bring the files.
+            sure = len(prediction.used) == 1 and not self._project.declared.conda
+            yield self._diagnosis(LIBRARY_NOT_INSTALLED, summary, package.origin, sure)
+
+    def _diagnoses(self, prediction: Prediction, as_of: date | None) -> Iterator[Diagnosis]:
         project, python = self._project, prediction.site.python
         versions = {name: one.version for name, one in prediction.site.packages.items() if one.version}
         too_old = {one.subject for one in prediction.diagnoses if one.cause == "gpu-unsupported"}
-        known = {one.fault for one in prediction.diagnoses if one.severity == "error"}
         if python and not python.value.below("3.6"):
             context = Context(Stack(), Inventory(), Target(python.value.series, glibc=Version("2.35")), os.environ)
             assumed = f" (on Python {python.value.series}, which is assumed)" * (python.origin.basis == "inferred")
             try:
                 resolution = installing.resolved(project.declared, context, as_of)
                 versions = {name: pin.version for name, pin in resolution.pins.items()} | versions
-                yield from self._of_packages(resolution, context, assumed, known)
+                yield from self._of_packages(resolution, context, assumed)
             except Unresolvable as error:
                 wanted = {one.name: one.origin for one in project.declared.requirements}
                 origins = [wanted[name] for name in error.names_among(wanted)] or [prediction.system.origin]
@@ -68,9 +103,7 @@ class FolderCheck:
                 pass  # the recipe's own check says so
         yield from self._of_code(versions, too_old)
 
-    def _of_packages(
-        self, resolution: Resolution, context: Context, assumed: str, known: Collection[Fault]
-    ) -> Iterator[Diagnosis]:
+    def _of_packages(self, resolution: Resolution, context: Context, assumed: str) -> Iterator[Diagnosis]:
         project, declared, pins = self._project, self._project.declared, resolution.pins
         for build in installing.failing_builds(declared, pins, context, assumed):
             yield self._diagnosis(PROJECT_DOES_NOT_INSTALL, *build)
@@ -81,11 +114,11 @@ class FolderCheck:
             is_told = not broken.asker and broken.start in {origin for _, origin in self._gone(versions)}
             if is_told and not (broken.below and broken.start in project.code.of_main):
                 continue  # that finding also says what to write
-            if broken.asker in FRAMEWORKS and TOO_NEW.get(broken.provider) in known:
-                continue
             sure = broken.start in project.code.of_main and not self._is_condas_choice(broken.provider, broken.asker)
             summary = stepping.in_words(broken, versions) + assumed * bool(broken.because)
-            yield self._diagnosis(PROJECT_IMPORT_FAILS, summary, broken.start, sure)
+            found = self._diagnosis(PROJECT_IMPORT_FAILS, summary, broken.start, sure)
+            is_framework = broken.asker in FRAMEWORKS and broken.provider in TOO_NEW
+            yield replace(found, subject=broken.provider) if is_framework else found
 
     def _is_condas_choice(self, *names: str | None) -> bool:
         """Whether conda may pick another release of one of these than the index gives."""

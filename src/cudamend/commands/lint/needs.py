@@ -1,6 +1,9 @@
 """The lowest driver and the GPUs that each framework of a recipe needs."""
 
+import os
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from cudamend import frameworks
 from cudamend.catalog import cuda, gpus
@@ -10,6 +13,7 @@ from cudamend.frameworks import Framework
 from cudamend.frameworks.compatibility import fit_of, predicted_cudnn
 from cudamend.model.stack import Build
 from cudamend.model.version import Version
+from cudamend.sources.recipe import loads
 
 
 def predicted_builds(prediction: Prediction) -> Iterator[PredictedBuild]:
@@ -51,3 +55,24 @@ def _from_system(prediction: Prediction, framework: Framework, build: Build) -> 
     toolkit = [] if any(file.startswith("libcublas") for file in loaded) else [f"CUDA {build.cuda.value}"]
     cudnn = [f"cuDNN {build.cudnn.value}"] if build.cudnn and not any("cudnn" in file for file in loaded) else []
     return (*toolkit, *cudnn)
+
+
+def lacking_here(prediction: Prediction) -> Iterator[tuple[str, tuple[str, ...], list[str]]]:
+    """Yield each framework, what it needs from the system, and the files that this machine's loader would not find."""
+    stack = prediction.stack
+    if sys.platform != "linux" or not stack.gpus or any(gpu.origin.source != "driver" for gpu in stack.gpus):
+        return  # the target is another machine
+    from cudamend.sources.machine.hosts import this_host
+
+    for name, package in prediction.used.items():
+        framework = frameworks.FRAMEWORKS[name]
+        build, brought = framework.build(stack), {library.file for library in stack.predicted(name)}
+        if package.supplier != "pip" or build.cpu_only or not package.version:
+            continue
+        if parts := _from_system(prediction, framework, build):
+            process = this_host(Path("/")).loader(None, os.environ).process()
+            needed = (
+                file for file, optional in loads.needed(framework, build, Version(package.version)) if not optional
+            )
+            if files := [file for file in needed if file not in brought and process.open(file)[0].problem == "absent"]:
+                yield name, parts, files

@@ -63,7 +63,7 @@ def _on_path(system: BuiltSystem, folder: str) -> bool:
     )
 
 
-def _needed(framework: Framework, build: Build, version: Version) -> Iterator[tuple[str, bool]]:
+def needed(framework: Framework, build: Build, version: Version) -> Iterator[tuple[str, bool]]:
     """Yield each library file that the build loads, and whether only some programs need it."""
     essential = framework.packaging.essential
     for component in framework.required_libraries(version, build.cuda.value) if build.cuda else ():
@@ -86,7 +86,7 @@ def predicted(
     lent_is_known = lender is None or lender.cpu_only or (lender.cudnn and borrows) or _wheels_are_known(site, lender)
     certain = lent_is_known and _all_is_known(system, site)
     searched = framework.finds_wheels(version) or framework.own_preloading(NEWEST)  # the program may preload them
-    for file, optional in _needed(framework, build, version):
+    for file, optional in needed(framework, build, version):
         copies = [copy for copy in files if copy.file == file]
         reached = (copy for copy in copies if not copy.wheel or searched or _on_path(system, copy.wheel))
         if copy := next(reached, None) or (None if certain else next(iter(copies), None)):
