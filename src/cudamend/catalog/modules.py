@@ -47,6 +47,10 @@ DISTRIBUTIONS = {
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
 }
+ONLY_AS_SOURCE = {
+    f"torch_{name}": f"torch-{name}".replace("_", "-") for name in ("cluster", "scatter", "sparse", "spline_conv")
+}
+"""Well known too, but the index has no wheel of these."""
 CPU_ONLY_ON_INDEX = ("dgl",)
 """Their makers publish the builds for CUDA elsewhere."""
 COMPILES_AT_ONCE = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")

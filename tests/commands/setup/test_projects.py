@@ -18,6 +18,7 @@ from repairs import User, contents
 from support import run
 
 from cudamend.catalog import releases
+from cudamend.commands.lint import installing
 from cudamend.commands.setup import command
 from cudamend.commands.setup.order import read_order
 from cudamend.commands.setup.project import own_packages, period, proof, repositories, solver
@@ -688,3 +689,33 @@ def test_a_message_that_starts_on_a_later_line_is_quoted(tmp_path):
     output = f"Traceback (most recent call last):\n{frame}\nException: \nThe engine is missing.\n\nGet it first.\n"
     result = proof._explained(tmp_path, "demo.py", output)
     assert (result.error, result.advice) == ("Exception: The engine is missing. Get it first.", "")
+
+
+def test_what_a_dependency_imports_and_does_not_ask_for_is_added(shop):
+    shop.index.wheel("cutter", "1.0", files={"cutter/__init__.py": "import einops, unheard_of"})
+    project = write(shop, "2024-06-01", "tensorflow\ncutter", "import cutter")
+    report = setup(shop, project, emit="requirements", folder=None)
+    assert "einops==1.0" in report.recipe and "unheard" not in report.recipe
+    assert "einops is added: cutter imports it, and does not ask for it" in report.reasons
+
+
+def test_lint_takes_a_project_to_be_meant_for_this_machine_s_gpu(shop, monkeypatch):
+    shop.index.wheel("jax", "0.4.30", ["jaxlib==0.4.30"])
+    shop.index.wheel("jaxlib", "0.4.30")
+    linted(shop, monkeypatch, folder := write(shop, "2024-07-01", "jax", "import jax"))
+    reports = (json.loads(run("lint", str(one), "--json").stdout) for one in (folder, folder / "requirements.txt"))
+    assert [[one["cause"] for one in report["findings"]] for report in reports] == [["cpu-only-build"], []]
+
+
+def test_lint_warns_once_of_a_package_from_the_readme_s_own_page_of_wheels(shop, monkeypatch):
+    folder = write(shop, "2024-06-01", "", "import os")
+    shop.write("project/README.md", "## Install\n```\npip install graph-lib -f https://example.org/wheels.html\n```")
+    linted(shop, monkeypatch, folder)
+    findings = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
+    assert [one["severity"] for one in findings if "graph-lib" in one["summary"]] == ["warning"]
+
+
+def test_lint_s_trial_keeps_to_the_releases_that_it_predicts(shop):
+    declared = read_project(write(shop, "2024-06-01", "trainer"), ()).declared
+    context = Context(Stack(), Inventory(), Target(Version("3.11"), platform.machine()), shop.environ)
+    assert installing.resolved(declared, context, None, {"trainer": "1.0"}).pins["trainer"].version == "1.0"

@@ -53,7 +53,7 @@ def predict(system: BuiltSystem, hardware: Stack) -> Prediction:
     # A Colab notebook does not run on the GPU of the machine that lints it.
     named = any(fact.origin.basis == "stated" for fact in (*hardware.gpus, hardware.driver.version) if fact)
     elsewhere = system.hosted and not named
-    system.asks_for_gpu |= named
+    system.asks_for_gpu |= named or (system.is_project and bool(hardware.gpus))
     system.gaps += source_builds.gaps(system)
     site, stack = main_site(system), describe(system, Stack() if elsewhere else hardware)
     prediction = Prediction(system, site, stack, in_use(system, site), [])

@@ -22,6 +22,7 @@ from cudamend.findings.packages.recipes import (
     PROJECT_CODE_OUTDATED,
     PROJECT_DOES_NOT_INSTALL,
     PROJECT_IMPORT_FAILS,
+    RECIPE_UNRESOLVED,
     ProjectFolder,
 )
 from cudamend.frameworks import FRAMEWORKS, providing
@@ -85,7 +86,7 @@ class FolderCheck:
             context = Context(Stack(), Inventory(), Target(python.value.series, glibc=Version("2.35")), os.environ)
             assumed = f" (on Python {python.value.series}, which is assumed)" * (python.origin.basis == "inferred")
             try:
-                resolution = installing.resolved(project.declared, context, as_of)
+                resolution = installing.resolved(project.declared, context, as_of, versions)
                 versions = {name: pin.version for name, pin in resolution.pins.items()} | versions
                 yield from self._of_packages(resolution, context, assumed)
             except Unresolvable as error:
@@ -93,12 +94,9 @@ class FolderCheck:
                 origins = [wanted[name] for name in error.names_among(wanted)] or [prediction.system.origin]
                 # conda, and an index of the project's own, may have what ours lacks.
                 sure = not (project.declared.of_conda or project.declared.indexes)
-                yield self._diagnosis(
-                    PROJECT_DOES_NOT_INSTALL,
-                    f"The requirements cannot be installed{assumed}: {describe.conclusion(error)}",
-                    origins[0],
-                    sure,
-                )
+                summary = f"The requirements cannot be installed{assumed}: {describe.conclusion(error)}"
+                if sure or all(one.fault is not RECIPE_UNRESOLVED for one in prediction.diagnoses):
+                    yield self._diagnosis(PROJECT_DOES_NOT_INSTALL, summary, origins[0], sure)
             except IndexUnreachable:
                 pass  # the recipe's own check says so
         yield from self._of_code(versions, too_old)

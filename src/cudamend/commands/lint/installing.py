@@ -28,8 +28,9 @@ class FailingBuild(NamedTuple):
     sure: bool
 
 
-def resolved(declared: Declared, context: Context, as_of: date | None) -> Resolution:
-    """Raises Unresolvable. What conda installs, and the index lacks, is no reason."""
+def resolved(declared: Declared, context: Context, as_of: date | None, predicted: Mapping[str, str]) -> Resolution:
+    """Keep to the `predicted` releases. Raises Unresolvable. What conda installs, and the index lacks, is no reason."""
+    prefer = {**predicted, **declared.locked}
     wanted = Requirements.of(declared)
     texts = {name: wanted.text(name) for name in wanted.wanted}
     texts = {
@@ -38,7 +39,7 @@ def resolved(declared: Declared, context: Context, as_of: date | None) -> Resolu
     while True:
         try:
             return context.resolve(
-                list(texts.values()), prefer=declared.locked, as_of=as_of, files=True, overrides=declared.overrides
+                list(texts.values()), prefer=prefer, as_of=as_of, files=True, overrides=declared.overrides
             )
         except Unresolvable as error:
             name = error.absent or next(iter(error.names_among(texts)), "")

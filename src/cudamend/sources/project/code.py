@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cudamend.catalog import old_code
 from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON
-from cudamend.catalog.modules import COMPILES_AT_ONCE, DISTRIBUTIONS, NEEDED_BY_PART, NIGHTLY, OPENCV
+from cudamend.catalog.modules import COMPILES_AT_ONCE, DISTRIBUTIONS, NEEDED_BY_PART, NIGHTLY, ONLY_AS_SOURCE, OPENCV
 from cudamend.catalog.old_code import Removal
 from cudamend.frameworks import FRAMEWORKS, providing
 from cudamend.model.report import InputError
@@ -22,7 +22,7 @@ from cudamend.sources.project.declared import Declared
 from cudamend.system.files import text_of
 
 MOST_FILES = 100_000
-KNOWN = DISTRIBUTIONS | {name: name for name in FRAMEWORKS}
+KNOWN = DISTRIBUTIONS | ONLY_AS_SOURCE | {name: name for name in FRAMEWORKS}
 _MOST_ENTRIES, _MOST_MODULES, _FEW_IMPORTS, _MOST_GUESSED = 6, 3000, 2, 10
 _NOT_ENTERED = ("__pycache__", "node_modules", "site-packages", "build", "docs")
 _NO_ENTRY = re.compile(r"(?:^|/)(?:setup|conftest|hubconf|version|noxfile|\w*tests?|tests?_\w+|download\w*)(?:\.py$|/)")

@@ -31,6 +31,8 @@ _REQUIREMENTS = ("requirements.txt", "requirements/base.txt", "requirements/runt
 USUAL_FILES = ("README.md", "requirements.txt", *BUILD_FILES, *_ENVIRONMENTS)
 _NOT_FOR_RUNNING = re.compile(r"(?i)(?:^|[/_.-])(?:docs?|tests?|dev|tpu|cpu|rocm|mac\w*|examples?)(?:[/_.-]|$)")
 _CONDA_ITSELF = re.compile(r"(?:(?:ana)?conda|(?:lib)?mamba(?:py)?|pycosat|menuinst)(?:-|$)")
+_PLACES = ("-f", "--find-links", "--extra-index-url")
+_OF_A_FRAMEWORK = re.compile(r"pytorch\.org/|/jax-releases/")  # these have only builds that the release tables know
 _INSTALLERS = ("pip", "uv", "wheel", "virtualenv", "poetry")
 
 
@@ -194,6 +196,8 @@ class _Reading:
         for name, value, _ in given:
             if name in ("-r", "--requirement"):
                 self._named_file(here, value)
+            elif name in _PLACES and "://" in value and not _OF_A_FRAMEWORK.search(value):
+                self._request.indexes.append(Fact(value, origin))
         before = len(self._request.wanted)
         for text in [
             *(value for name, value, _ in given if name in ("-e", "--editable")),

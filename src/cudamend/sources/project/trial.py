@@ -105,6 +105,15 @@ class Trial:
         }
         return [one for top, one in found.items() if top not in tops]
 
+    def undeclared(self, python: Version) -> dict[str, str]:
+        """Return the well-known distributions that a dependency imports and does not ask for, each with that one."""
+        return {
+            KNOWN[one.wanted.top]: one.asker
+            for one in reversed(self._reached)
+            if one.asker and one.start in self._project.code.of_main and one.wanted.top in KNOWN
+            if not is_among(KNOWN[one.wanted.top], self._pins) and self._is_absent(one, python)
+        }
+
     def _is_absent(self, one: Reached, python: Version) -> bool:
         top = one.wanted.top
         asker = self._wheels.files(self._pins[one.asker]) if one.asker else None

@@ -165,6 +165,6 @@ def read(setting: RecipeContext, path: Path) -> list[BuiltSystem] | None:
     """Return the systems that a recipe builds, or None if it is no recipe. Raises InputError if it is malformed."""
     setting.files.name(path)
     if os.path.isdir(path):
-        return _project(setting, path)
+        return [replace(system, is_project=True) for system in _project(setting, path)]
     kind = kind_of(setting, path)
     return list(kind.read(setting, path)) if kind else None

@@ -131,6 +131,7 @@ class BuiltSystem:
     glibc: Version | None = None
     needs_cuda: Fact[Version] | None = None
     asks_for_gpu: bool = False
+    is_project: bool = False  # a whole folder, which is meant for the target's GPU if there is one
     colab: bool = False
     hosted: bool = False  # it runs on Colab's or Kaggle's own machine
     imported: set[str] = field(default_factory=set)

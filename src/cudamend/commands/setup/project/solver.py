@@ -16,7 +16,7 @@ from cudamend.catalog.modules import NIGHTLY, OPENCV
 from cudamend.commands.setup.order import Order
 from cudamend.commands.setup.project import conda, period, stepping
 from cudamend.commands.setup.project.nearest import Nearest
-from cudamend.commands.setup.project.requirements import Requirements, is_gpu_layer
+from cudamend.commands.setup.project.requirements import Requirements, comes_with_framework, is_gpu_layer
 from cudamend.commands.setup.pythons import Python
 from cudamend.commands.setup.solver import Chooser, Design, NothingFits
 from cudamend.frameworks import Framework
@@ -206,7 +206,8 @@ class ProjectChooser:
                 if found and not (found[-1].wanted.lacks_wheels and found[-1].departures):
                     break
             if found:
-                best = self._with_names_mended(self._with_one_opencv(min(found, key=lambda one: len(one.departures))))
+                best = self._with_undeclared(min(found, key=lambda one: len(one.departures)))
+                best = self._with_names_mended(self._with_one_opencv(best))
                 why = (*self._nearest.held_back(choices), *(f"Not {text}" for text in refused[:2]))
                 return best._replace(reasons=(*best.reasons, *why))
             refused += failures[:1]
@@ -290,6 +291,28 @@ class ProjectChooser:
                 wanted.loosened[_TYPING] = f"it is older than what {choice.framework.title} {choice.version} imports"
                 return then.version
         return had
+
+    def _with_undeclared(self, found: ProjectDesign) -> ProjectDesign:
+        """Add what a dependency imports without asking for it, as its conda package or its own manual would."""
+        plan, python = found.design.plan, found.design.python
+        lacking = Trial(self._wheels, plan.wheels, self._project).undeclared(python.version)
+        added = {
+            name: asker
+            for name, asker in lacking.items()
+            if name not in plan.versions and not comes_with_framework(name)
+        }
+        if not added:
+            return found
+        before = self._wanted.copy(), self._periods, self._reasons
+        self._wanted.wanted |= {name: Requirement(name) for name in added}
+        said = (f"{name} is added: {asker} imports it, and does not ask for it" for name, asker in added.items())
+        self._periods, self._reasons = {}, [*self._reasons, *said]
+        try:
+            return self._design(plan.packages.choices, python)
+        except Unresolvable as error:
+            self._wanted, self._periods, self._reasons = before
+            found.wanted.notes.append(f"It also needs {all_of(list(added))}: {describe.one_line(error)}")
+            return found
 
     def _with_one_opencv(self, found: ProjectDesign) -> ProjectDesign:
         """OpenCV's distributions write into one folder, and work together only in the same release."""
