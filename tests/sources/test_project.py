@@ -178,9 +178,12 @@ def test_the_readme_s_page_on_installing_is_followed(tmp_path):
     assert [origin.text for origin in found.declared.left_to_user] == ["python -m words download"]
 
 
-def test_a_conda_file_under_another_name_serves_where_nothing_else_does(tmp_path):
+@pytest.mark.parametrize(
+    ("typed", "expected"), [("", ["torch==1.6.*"]), ("wandb", ["torch==1.6.*", "wandb"]), ("torch", ["torch"])]
+)
+def test_a_conda_file_under_another_name_serves_where_nothing_names_a_framework(tmp_path, typed, expected):
     files = {"config.yaml": "steps: 3", "environment/tool.yaml": "dependencies:\n- pytorch=1.6"}
-    assert requirements(project(tmp_path, files)) == ["torch==1.6.*"]
+    assert requirements(project(tmp_path, files | {"README.md": f"Run `pip install {typed}`."})) == expected
 
 
 @pytest.mark.parametrize(("line", "lines"), [("ops = load('ops')", [2]), ("def later(): load('ops')", [])])

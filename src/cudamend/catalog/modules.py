@@ -47,9 +47,7 @@ DISTRIBUTIONS = {
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
 }
-ONLY_AS_SOURCE = {
-    f"torch_{name}": f"torch-{name}".replace("_", "-") for name in ("cluster", "scatter", "sparse", "spline_conv")
-}
+ONLY_AS_SOURCE = {f"torch_{name}": f"torch-{name}" for name in ("cluster", "scatter", "sparse")}
 """Well known too, but the index has no wheel of these."""
 CPU_ONLY_ON_INDEX = ("dgl",)
 """Their makers publish the builds for CUDA elsewhere."""

@@ -5,10 +5,12 @@ import io
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tarfile
 from datetime import datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -21,7 +23,7 @@ from cudamend.catalog import releases
 from cudamend.commands.lint import installing
 from cudamend.commands.setup import command
 from cudamend.commands.setup.order import read_order
-from cudamend.commands.setup.project import own_packages, period, proof, repositories, solver
+from cudamend.commands.setup.project import compilers, own_packages, period, proof, repositories, solver
 from cudamend.commands.setup.project.requirements import Requirements
 from cudamend.commands.setup.project.solver import ProjectChooser, _follow_cuda
 from cudamend.commands.setup.pythons import Python
@@ -34,9 +36,11 @@ from cudamend.installers.apply import in_words
 from cudamend.installers.compiled.failures import explained
 from cudamend.model.stack import Stack
 from cudamend.model.version import Version
+from cudamend.planner.compiled.records import Host, SourceBuild, Toolchain
 from cudamend.planner.repair.context import Context
 from cudamend.planner.repair.inventory import Inventory
 from cudamend.planner.repair.plan import Plan
+from cudamend.sources.machine.reader import Machine
 from cudamend.sources.project.declared import Declared, Repository
 from cudamend.sources.project.reader import read_project
 
@@ -719,3 +723,19 @@ def test_lint_s_trial_keeps_to_the_releases_that_it_predicts(shop):
     declared = read_project(write(shop, "2024-06-01", "trainer"), ()).declared
     context = Context(Stack(), Inventory(), Target(Version("3.11"), platform.machine()), shop.environ)
     assert installing.resolved(declared, context, None, {"trainer": "1.0"}).pins["trainer"].version == "1.0"
+
+
+def test_code_that_compiles_as_it_is_imported_finds_the_environment_s_compilers(shop):
+    shop.write("toolkit/bin/nvcc", "#!/bin/sh\necho release 12.1").chmod(0o755)
+    builder = "import os, subprocess\ndef load(): subprocess.run([os.environ['CUDA_HOME'] + '/bin/nvcc'], check=True)"
+    shop.index.wheel("builder", "1.0", files={"torch/utils/cpp_extension.py": builder})
+    shop.install("builder")
+    machine, host = (
+        Machine(str(shop.python), environ=shop.environ),
+        Host(FRAMEWORKS["torch"], Version("2.1.2"), Version("12.1"), True),
+    )
+    toolchain = Toolchain(toolkit=shop.root / "toolkit", gxx=Path(shutil.which("g++") or "g++"))
+    compilers.install(SourceBuild(None, None, host, (Version("8.9"),), 1, Path(), toolchain), machine)
+    code = "import os; print(os.getenv('CUDA_HOME')); from torch.utils.cpp_extension import load; load()"
+    said = subprocess.run([machine.python, "-uc", code], capture_output=True, text=True, env={"CUDA_HOME": "other"})
+    assert said.stdout == "other\nrelease 12.1\n"

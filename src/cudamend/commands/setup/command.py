@@ -12,7 +12,7 @@ from cudamend.commands.setup import reasons
 from cudamend.commands.setup.build import build, make_sure_it_is_free
 from cudamend.commands.setup.order import Order, advice_on, names_a_folder, read_order
 from cudamend.commands.setup.project import command as for_project
-from cudamend.commands.setup.project import conda
+from cudamend.commands.setup.project import compilers, conda
 from cudamend.commands.setup.project.solver import ProjectChooser, ProjectDesign
 from cudamend.commands.setup.records import SetupOptions, SetupReport
 from cudamend.commands.setup.solver import Chooser, Design, NothingFits
@@ -132,7 +132,10 @@ def _for_project(
         found = ProjectChooser(project, order, chooser, user.say, environ).choose()
         order, design = found.order, found.design
         if not options.emit:
-            found = found._replace(programs=conda.programs(project.declared, found.context))
+            found = found._replace(
+                programs=conda.programs(project.declared, found.context),
+                compilers=compilers.planned(design.plan, found.context) if project.code.compiling else None,
+            )
             design = design._replace(plan=for_project.whole_plan(project, found))
     except (NothingFits, Unresolvable) as failure:
         problem = f"no environment was found in which this project runs on {reasons.hardware_in_words(order)}"

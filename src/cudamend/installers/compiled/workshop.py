@@ -40,8 +40,13 @@ def fetch_compilers(toolchain: Toolchain, environ: Mapping[str, str], progress: 
     return folder
 
 
-def lay_out(name: str, build: SourceBuild, compilers: Path, python: Interpreter, folder: Path) -> dict[str, str]:
-    """Fill `folder` with links and small scripts, and return the variables that make a build use them."""
+def lay_out(
+    name: str, build: SourceBuild, compilers: Path, python: Interpreter, folder: Path, lasting: bool = False
+) -> dict[str, str]:
+    """Fill `folder` with links and small scripts, and return the variables that make a build use them.
+
+    A `lasting` one starts the compilers directly, so that it works without cudamend.
+    """
     toolchain, sites = build.toolchain or Toolchain(), [Path(entry) for entry in python.path]
     programs, headers, libraries = folder / "bin", folder / "include", folder / "lib64"
     for part in (programs, headers, libraries):
@@ -50,7 +55,7 @@ def lay_out(name: str, build: SourceBuild, compilers: Path, python: Interpreter,
     standard = _standard(sites)
     _script(programs / "gcc", [gcc_beside(gxx)])
     for alias in ("g++", "c++"):
-        _script(programs / alias, _stand_in(gxx, standard, ""))
+        _script(programs / alias, [gxx] if lasting else _stand_in(gxx, standard, ""))
     if toolchain.gxx is None:
         tools = {path.name.rpartition("-gnu-")[2]: path for path in compilers.glob("bin/*-gnu-*")}
         for tool in ("ar", "ld", "nm", "objcopy", "ranlib", "strip"):
@@ -69,7 +74,8 @@ def lay_out(name: str, build: SourceBuild, compilers: Path, python: Interpreter,
     if build.capabilities:
         home = toolchain.toolkit or compilers
         targets = ",".join(str(capability).replace(".", "") for capability in build.capabilities)
-        _script(programs / "nvcc", _stand_in(home / "bin/nvcc", standard, targets))
+        nvcc = home / "bin/nvcc"
+        _script(programs / "nvcc", [nvcc] if lasting else _stand_in(nvcc, standard, targets))
         _link_cuda(home, sites, headers, libraries)
         variables |= dict.fromkeys(("CUDA_HOME", "CUDA_PATH"), str(folder)) | building.variables(build.capabilities)
         variables |= {"CUDACXX": str(programs / "nvcc"), "NVCC_THREADS": "1"}

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from cudamend.catalog import conda_names, images, product_images
 from cudamend.catalog.modules import OPENCV
+from cudamend.frameworks import providing
 from cudamend.model.report import InputError
 from cudamend.model.stack import Fact, Origin
 from cudamend.model.version import Version
@@ -261,7 +262,7 @@ class _Reading:
             )
             if (file := next(usable, None)) and (not self._request.wanted or file == folder / "requirements.txt"):
                 self.recipe(file)
-        if not (self._request.wanted or self._typed):
+        if not (self._request.wanted or any(providing(one.name) for one in self._typed)):
             others = (file for pattern in _OTHER_ENVIRONMENTS for file in sorted(folder.glob(pattern)))
             plain = (file for file in others if file.is_file() and not _NOT_FOR_RUNNING.search(file.name))
             if file := next((file for file in plain if re.search(r"(?m)^dependencies:", text_of(file))), None):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cudamend.catalog.modules import CPU_ONLY_ON_INDEX
 from cudamend.commands.setup.build import build, removed_on_failure
-from cudamend.commands.setup.project import conda, own_packages, period
+from cudamend.commands.setup.project import compilers, conda, own_packages, period
 from cudamend.commands.setup.project.proof import MOST_MENDS, EntryResult, prove
 from cudamend.commands.setup.project.solver import ProjectDesign
 from cudamend.commands.setup.records import SetupOptions
@@ -42,6 +42,16 @@ def whole_plan(project: Project, found: ProjectDesign) -> Plan:
             download_bytes=programs.solution.size,
         )
     ] * bool(programs.names)
+    if found.compilers and (toolchain := found.compilers.toolchain):
+        origin, size = project.code.compiling[0], toolchain.conda.size
+        source = f"from conda-forge ({file_size(size)})" if toolchain.conda.records else "that this machine has"
+        steps.append(
+            PlanStep(
+                summary=f"Give the environment the compilers for {found.compilers.host.title} {source}",
+                reason=f"{origin.source}, line {origin.line}, compiles an extension as it is imported",
+                download_bytes=size,
+            )
+        )
     steps += [
         PlanStep(
             summary=f"Run the imports of {first_of(project.code.entries, 3)}, and mend up to {MOST_MENDS} failures "
@@ -61,7 +71,7 @@ def what_to_expect(project: Project, found: ProjectDesign) -> Iterator[str]:
             f"{folder}, which {origin.source} installs, is missing or empty, so it is left out. If it is a submodule, "
             "run `git submodule update --init --recursive` first"
         )
-    for origin in project.code.compiling[:1]:
+    for origin in project.code.compiling[:1] if found.compilers is None else ():
         yield (
             f"{origin.source}, line {origin.line}, compiles an extension as it is imported. That takes the "
             "nvcc of the framework's CUDA on PATH or in CUDA_HOME, which this environment does not bring"
@@ -121,6 +131,9 @@ def _finish(
     if found.programs.names:
         progress.say(f"Installing: {all_of(found.programs.names)}")
         conda.install(found.programs, Path(machine.interpreter.prefix), machine.environ)
+    if found.compilers:
+        progress.say("Installing: the compilers")
+        compilers.install(found.compilers, machine)
     failures = list(
         own_packages.install(found.design.plan, found.context, project.declared, _day(found), machine, progress)
     )

@@ -25,6 +25,7 @@ from cudamend.sources.machine.reader import Machine
 from cudamend.sources.project.reader import Project
 
 MOST_MENDS = 4
+_SECONDS_TO_COMPILE = 1200
 _FAILED_DOWNLOAD = re.compile(r"(?m)^(?:[\w.]+\.)?(?:HTTP|URL|Connection|Proxy)Error: |^\s*Resource \S+ not found\.")
 _DOWNLOADS = "It needs a download as it is imported, which did not arrive. Once that is there, try the script itself"
 
@@ -73,9 +74,10 @@ def prove(
     results: dict[str, EntryResult] = {}
     mends: list[str] = []
     tried: set[str] = set()
+    seconds = _SECONDS_TO_COMPILE if project.code.compiling else SECONDS
     while entry := next((one for one in project.code.entries if one not in results), None):
         progress.say(f"Importing what {entry} imports")
-        if (output := failure_of(project.declared.folder, entry, machine)) is None:
+        if (output := failure_of(project.declared.folder, entry, machine, seconds)) is None:
             results[entry] = EntryResult(entry=entry)
             continue
         results[entry] = result = _explained(project.declared.folder, entry, output)
@@ -93,7 +95,7 @@ def prove(
     return list(results.values()), mends
 
 
-def failure_of(folder: Path, entry: str, machine: Machine) -> str | None:
+def failure_of(folder: Path, entry: str, machine: Machine, seconds: int = SECONDS) -> str | None:
     """Return the output if the imports fail. They run in a folder of links, which takes any file that they make."""
     assert machine.python
     script, project = str(Path(in_target.__file__).with_name("import_entry.py")), folder.resolve()
@@ -110,12 +112,12 @@ def failure_of(folder: Path, entry: str, machine: Machine) -> str | None:
                 os.symlink(one, Path(scratch, one.name))
         try:
             end = follow(
-                [machine.python, script, scratch, str(project), entry], SECONDS, environ, dict, lambda message: None
+                [machine.python, script, scratch, str(project), entry], seconds, environ, dict, lambda message: None
             )
         except NoAnswer as failure:
             raise RepairError(f"Python {failure}") from None
     ending = (
-        f"TimeoutError: the imports took over {SECONDS} seconds"
+        f"TimeoutError: the imports took over {seconds} seconds"
         if end.code is None
         else f"Python ended with code {end.code}"
     )

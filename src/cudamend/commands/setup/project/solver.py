@@ -23,6 +23,7 @@ from cudamend.frameworks import Framework
 from cudamend.index.resolve import IndexUnreachable, Pin, Unresolvable
 from cudamend.model.version import Version
 from cudamend.model.words import all_of
+from cudamend.planner.compiled.records import SourceBuild
 from cudamend.planner.repair import describe
 from cudamend.planner.repair.builds import Choice, choice_of, nearest_sets
 from cudamend.planner.repair.context import Context
@@ -48,6 +49,7 @@ class ProjectDesign(NamedTuple):
     day: date
     context: Context
     programs: conda.Programs = conda.Programs()
+    compilers: SourceBuild | None = None  # for what its code compiles as it is imported
 
 
 def _follow_cuda(choices: Sequence[Choice], pins: Mapping[str, Pin], wanted: Requirements) -> None:
