@@ -259,3 +259,15 @@ def test_a_requirement_that_is_the_project_s_own_repository_means_the_folder(tmp
     }  # fmt: skip
     found = project(tmp_path, files).declared
     assert (found.repositories, found.packages) == ([], [tmp_path])
+
+
+@pytest.mark.parametrize(("change", "expected"), [("append('more')", ["torch"]), ("remove('torch')", [])])
+def test_the_sure_part_of_computed_requirements_counts(tmp_path, change, expected):
+    needs = f"def needs():\n    found = ['torch']\n    if other: found.{change}\n    return found\n"
+    files = {"setup.py": f"{needs}setup(install_requires=needs())", "main.py": ""}
+    assert requirements(project(tmp_path, files)) == expected
+
+
+def test_a_readme_s_comments_are_not_followed(tmp_path):
+    readme = "## Install\n<!-- ```\npip install old\n```\nOnce needed. -->\n```\npip install torch\n```"
+    assert requirements(project(tmp_path, {"README.md": readme})) == ["torch"]

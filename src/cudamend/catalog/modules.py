@@ -51,6 +51,11 @@ ONLY_AS_SOURCE = {f"torch_{name}": f"torch-{name}" for name in ("cluster", "scat
 """Well known too, but the index has no wheel of these."""
 CPU_ONLY_ON_INDEX = ("dgl",)
 """Their makers publish the builds for CUDA elsewhere."""
+NEEDS_OF_SYSTEM = {
+    "mujoco-py": ("MuJoCo 2.1 in ~/.mujoco", "mujoco210", "~/.mujoco"),
+    "torchcodec": ("FFmpeg's shared libraries", "avutil", ""),
+}
+"""What a package cannot start without, in words, as a library, and as a folder that may hold that."""
 COMPILES_AT_ONCE = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
 NEEDED_BY_PART = {"torch.utils.tensorboard": "tensorboard"}
 """The module that a part of a framework imports, and that the framework does not ask for."""

@@ -29,6 +29,8 @@ from cudamend.commands.setup.project.solver import ProjectChooser, _follow_cuda
 from cudamend.commands.setup.pythons import Python
 from cudamend.commands.setup.records import SetupOptions
 from cudamend.commands.setup.target import chooser_for, hardware_for
+from cudamend.findings.addons.compiled_parts import FFMPEG_MISSING
+from cudamend.findings.fault import Diagnosis
 from cudamend.frameworks import FRAMEWORKS
 from cudamend.index.resolve import Pin, Target, Unresolvable
 from cudamend.index.uv import UvFailed
@@ -739,3 +741,13 @@ def test_code_that_compiles_as_it_is_imported_finds_the_environment_s_compilers(
     code = "import os; print(os.getenv('CUDA_HOME')); from torch.utils.cpp_extension import load; load()"
     said = subprocess.run([machine.python, "-uc", code], capture_output=True, text=True, env={"CUDA_HOME": "other"})
     assert said.stdout == "other\nrelease 12.1\n"
+
+
+def test_what_no_wheel_brings_gets_a_note_and_costs_no_environment(shop, monkeypatch):
+    monkeypatch.setattr("cudamend.commands.setup.project.command.find_library", lambda name: None)
+    lacking = Diagnosis(FFMPEG_MISSING, "certain", (), subject="torchcodec")
+    monkeypatch.setattr("cudamend.commands.setup.build.errors", lambda stack: [lacking])
+    shop.index.wheel("mujoco-py", "2.1")
+    monkeypatch.setenv("HOME", str(shop.root))
+    report = setup(shop, write(shop, "2024-06-01", "tensorflow\nmujoco-py", "import os"))
+    assert report.result == "built" and "mujoco-py needs MuJoCo 2.1" in " ".join(report.notes)

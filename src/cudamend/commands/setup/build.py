@@ -11,6 +11,7 @@ from uv import find_uv_bin
 
 from cudamend.commands.setup.order import Order
 from cudamend.commands.setup.solver import Design
+from cudamend.findings.addons.compiled_parts import FFMPEG_MISSING
 from cudamend.frameworks import FRAMEWORKS
 from cudamend.installers import transaction
 from cudamend.installers.apply import make_changes
@@ -122,6 +123,7 @@ def _install(
         if startup.error:
             raise RepairError(f"{FRAMEWORKS[name].title} does not import: {startup.error}")
     for found in () if order.cpu else errors(outcome.machine.stack()):
-        if found.subject:  # the others are about this shell or this machine, not about the environment
+        # The others are about this shell or this machine, not about the environment.
+        if found.subject and found.fault is not FFMPEG_MISSING:
             raise RepairError(f"the new environment does not pass the check: {found.sentence}")
     return outcome.machine.again()

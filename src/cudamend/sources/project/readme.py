@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cudamend.model.stack import Origin
@@ -88,11 +89,20 @@ def imported(readme: Document) -> Iterator[str]:
             yield match[1] or match[2]
 
 
+def _without_comments(lines: Sequence[str]) -> Iterator[str]:
+    """Blank the lines of HTML comments, which no reader sees."""
+    closed, until = [at for at, line in enumerate(lines) if "-->" in line], -1
+    for at, line in enumerate(lines):
+        if at > until and line.lstrip().startswith("<!--") and (place := bisect_left(closed, at)) < len(closed):
+            until = closed[place]
+        yield line if at > until else ""
+
+
 def _blocks(readme: Document) -> Iterator[_Block]:
     """Yield the fenced and the indented code, and the commands between backticks."""
     headings: dict[int, str] = {}
     section, lead, fenced, lines = 0, "", False, list[tuple[int, str]]()
-    for number, raw in enumerate([*readme.lines, "."], 1):
+    for number, raw in enumerate([*_without_comments(readme.lines), "."], 1):
         line = raw[:_LONGEST_LINE].strip()
         fence = line.startswith(("```", "~~~")) and line.count("```") < 2
         indented = raw.startswith(("    ", "\t")) and not line.startswith(("-", "*")) and "`" not in line

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import count
 
@@ -14,6 +15,7 @@ from cudamend.sources.recipe.requirements import RequirementsReader
 
 _DEEPEST, _MOST_PARTS = 6, 20_000
 _READING = ("items", "keys", "values", "get", "copy")
+_ADDING = ("append", "extend", "insert")
 
 
 class _Computed(Exception):
@@ -21,21 +23,27 @@ class _Computed(Exception):
 
 
 class _Module:
-    """The keywords of its call of setup(), and what each name holds that is assigned once and never changed."""
+    """The keywords of its call of setup(), and what each name holds that is assigned once and never changed.
 
-    def __init__(self, tree: ast.Module) -> None:
+    With `in_part`, a list counts although more is added to it, and so does the only result of a function.
+    """
+
+    def __init__(self, tree: ast.Module, in_part: bool) -> None:
         self.keywords: dict[str | None, ast.expr] = {}
         values: defaultdict[str, list[ast.expr]] = defaultdict(list)
-        changed = set()
+        changed, harmless = set(), (*_READING, *_ADDING * in_part)
         for node in ast.walk(tree):
             if isinstance(node, ast.Call) and getattr(node.func, "id", getattr(node.func, "attr", "")) == "setup":
                 self.keywords |= {keyword.arg: keyword.value for keyword in node.keywords}
             elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                 for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                     values[getattr(target, "id", "")].append(node.value)
-            elif isinstance(node, ast.AugAssign):
+            elif isinstance(node, ast.FunctionDef) and in_part:
+                results = (one.value for one in ast.walk(node) if isinstance(one, ast.Return))
+                values[f"{node.name}()"] += filter(None, results)
+            elif isinstance(node, ast.AugAssign) and not (in_part and isinstance(node.op, ast.Add)):
                 changed.add(_root(node.target))
-            elif (isinstance(node, ast.Attribute) and node.attr not in _READING) or (
+            elif (isinstance(node, ast.Attribute) and node.attr not in harmless) or (
                 isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)
             ):
                 changed.add(_root(node.value))
@@ -43,9 +51,12 @@ class _Module:
 
     def value(self, node: ast.expr) -> ast.expr:
         for _ in range(_DEEPEST):
-            if not isinstance(node, ast.Name):
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+                node = self._names.get(f"{node.func.id}()", node)
+            elif isinstance(node, ast.Name):
+                node = self._names.get(node.id, node)
+            else:
                 return node
-            node = self._names.get(node.id, node)
         raise _Computed
 
 
@@ -56,14 +67,14 @@ def _root(node: ast.expr) -> str:
 
 
 @lru_cache(8)
-def _parsed(text: str) -> _Module:
-    return _Module(parse_quietly(text))
+def _parsed(text: str, in_part: bool) -> _Module:
+    return _Module(parse_quietly(text), in_part)
 
 
-def _module(document: Document) -> _Module:
+def _module(document: Document, in_part: bool = False) -> _Module:
     text = document.for_parser()
     try:
-        return _parsed(text)
+        return _parsed(text, in_part)
     except SyntaxError as error:
         raise malformed(document.origin(error.lineno or 1), f"not valid Python 3: {error.msg}") from None
     except ValueError as error:
@@ -94,7 +105,9 @@ def read(reader: RequirementsReader, document: Document, extras: Collection[str]
         else:
             summary = "setup.py computes its requirements, and it is never run"
         reader.system.doubt(origin, summary, "packages")
-        return
+        nodes, partly = [], _module(document, in_part=True)
+        with suppress(_Computed):
+            nodes = _strings(needed, partly, count()) if needed else []
     for node in nodes:
         if text := as_text(str(node.value)).strip():
             reader.requirement(text, document.origin(node.lineno), text, "string")
