@@ -16,6 +16,7 @@ FIRST_GCC_FOR_CXX_20 = 11
 # The GCC whose libstdc++ brought each symbol version.
 GCC_OF_GLIBCXX = {"3.4.26": 9, "3.4.28": 10, "3.4.29": 11, "3.4.30": 12, "3.4.32": 13, "3.4.33": 14, "3.4.34": 15}
 GLIBC_THAT_NVCC_CANNOT_READ = Version("2.41")  # its math.h declares functions that CUDA's headers declare otherwise
+FIRST_PYTHON_WITHOUT_CRYPT = "3.9"  # before it, Python.h includes crypt.h, which conda-forge's system root lacks
 FIRST_NVCC_ON_CONDA_FORGE = Version("12.0")
 
 CONDA_COMPILER = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev", "cuda-cccl")

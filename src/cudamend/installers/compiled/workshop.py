@@ -60,6 +60,7 @@ def lay_out(
         tools = {path.name.rpartition("-gnu-")[2]: path for path in compilers.glob("bin/*-gnu-*")}
         for tool in ("ar", "ld", "nm", "objcopy", "ranlib", "strip"):
             (programs / tool).symlink_to(tools[tool])
+        _link(compilers.glob("include/crypt.h"), headers)
         # Debian's pyconfig.h includes one from this folder, where a compiler with its own system root does not look.
         for inner in Path("/usr/include").glob("*-linux-gnu/python3*"):
             _link([inner], headers / inner.parent.name)

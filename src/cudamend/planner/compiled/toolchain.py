@@ -45,6 +45,7 @@ def plan_toolchain(context: Context, host: Host, with_nvcc: bool) -> Toolchain:
         # What a later GCC makes would not load with this system's libstdc++.
         major = min(last, _NEWEST_GCC_TAKEN, max(first, runtime_gcc(context)))
         specs += [f"gxx_impl_{{subdir}} {major}.*", f"sysroot_{{subdir}} {sysroot_for(context)}.*"]
+        specs += ["libxcrypt"] * context.target.python.below(building.FIRST_PYTHON_WITHOUT_CRYPT)
     if context.executable and not python_headers(context):
         specs.append(f"python {context.target.python.series}.* *_cp*")
     if not specs:
