@@ -16,6 +16,7 @@ import msgspec
 from cudamend.index.sdists import Metadata, static_metadata
 from cudamend.index.uv import uv_pip
 
+ASKS_OFTEN = "CUDAMEND_ASKS_OFTEN"  # among the variables of a search that resolves the same packages many times
 _MOST_SOURCE_PACKAGES = 60
 _MARK = "cudamend stopped a build in "
 # Python runs this line before any other code. Only uv's question about the interpreter gets past it.
@@ -58,7 +59,10 @@ class Sandbox:
         if named or self._environ.get("UV_NO_CONFIG"):  # otherwise uv joins this file with the user's
             variables["UV_CONFIG_FILE"] = str(settings)
         fixed = ["--python", str(self._python), "--no-build-isolation", "--no-header", "--color", "never"]
-        return uv_pip(["compile", *fixed, *arguments], environ=variables, prefix=self._prefix, folder=str(self._folder))
+        return uv_pip(
+            ["compile", *fixed, *arguments], environ=variables, prefix=self._prefix, folder=str(self._folder),
+            keep_in=settings if ASKS_OFTEN in variables else None,
+        )  # fmt: skip
 
     def learn(self, failure: str) -> bool:
         """Record the metadata of the source package that uv failed to build. Return whether a retry is worth it."""

@@ -1,12 +1,14 @@
 """Running uv."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import click
 from uv import find_uv_bin
@@ -14,6 +16,9 @@ from uv import find_uv_bin
 from cudamend.index import refusals
 from cudamend.index.pip_settings import addresses_in, for_uv
 from cudamend.model.addresses import hidden_for
+
+_INDEXES = ("UV_INDEX", "UV_DEFAULT_INDEX")
+_KEPT = 'cache-control = { api = "max-age=300", files = "max-age=300" }'
 
 
 class UvFailed(Exception):
@@ -34,11 +39,13 @@ def uv_pip(
     prefix: str | None = None,
     folder: str | None = None,
     progress: bool = False,
+    keep_in: Path | None = None,
 ) -> str:
     """The output of `uv pip ARGUMENTS`, run in `folder`. `prefix` is the environment whose pip.conf counts.
 
     Without a folder it runs in an empty one, since uv would apply the overrides of a project around it.
     With `progress`, uv's downloads are listed on our standard error. No secret of an address leaves this function.
+    `keep_in` is the file of settings that uv reads; with it, a mirror's answers count as fresh for some minutes.
     """
     variables, options = for_uv(environ, prefix)
     if "UV_INDEX" in variables and "UV_INDEX" not in environ:
@@ -49,7 +56,8 @@ def uv_pip(
     variables |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1"}  # only `setup` may fetch a Python, after asking
     command = [find_uv_bin(), "pip", arguments[0], *options, *arguments[1:]]
     with tempfile.TemporaryDirectory(prefix="cudamend-", ignore_cleanup_errors=True) as neutral:
-        failed, output, message = _run(command, variables, folder or neutral, progress)
+        own = _keeping_answers(variables, keep_in) if keep_in and environ.keys().isdisjoint(_INDEXES) else variables
+        failed, output, message = _run(command, own, folder or neutral, progress)
     silent = () if options or (failed and "No solution found" not in message) else refusals.passed_over(variables)
     if failed:
         raise UvFailed(refusals.explained(message.strip() or "uv stopped without a message", silent))
@@ -57,6 +65,22 @@ def uv_pip(
         if refusal.of_login:
             _warn_once(f"Going on with the other indexes: {refusal.sentence}.")
     return output
+
+
+def _keeping_answers(variables: dict[str, str], settings: Path) -> dict[str, str]:
+    """Move the indexes into the settings, where uv can be told to keep their answers, and return the other variables.
+
+    PyPI lets its pages be kept for ten minutes. Many mirrors say nothing, and then each run fetches them all again.
+    """
+    indexes = [
+        (address, name == "UV_DEFAULT_INDEX") for name in _INDEXES for address in variables.get(name, "").split()
+    ]
+    if not all(re.fullmatch(r"(?a)(?:https?|file)://[\w.:/+-]*", address) for address, _ in indexes):
+        return variables  # a login is not written into a file
+    with settings.open("a", encoding="utf-8") as file:
+        for address, is_default in indexes:
+            file.write(f'\n[[index]]\nurl = "{address}"\ndefault = {str(is_default).lower()}\n{_KEPT}\n')
+    return {name: value for name, value in variables.items() if name not in _INDEXES}
 
 
 def _run(command: list[str], variables: dict[str, str], folder: str | None, progress: bool) -> tuple[bool, str, str]:

@@ -751,3 +751,20 @@ def test_what_no_wheel_brings_gets_a_note_and_costs_no_environment(shop, monkeyp
     monkeypatch.setenv("HOME", str(shop.root))
     report = setup(shop, write(shop, "2024-06-01", "tensorflow\nmujoco-py", "import os"))
     assert report.result == "built" and "mujoco-py needs MuJoCo 2.1" in " ".join(report.notes)
+
+
+def test_a_plan_fetches_each_of_a_mirror_s_pages_once(shop):
+    shop.environ.pop("UV_DEFAULT_INDEX")  # pip's setting remains
+    project = write(shop, "2024-06-01", "tensorflow\nadapter")
+    shop.index.requests.clear()
+    assert setup(shop, project, dry_run=True).result == "planned"
+    assert sum("/simple/adapter/" in str(one) for one in shop.index.requests) == 1
+
+
+@pytest.mark.parametrize(("toolkit", "severity"), [("cudatoolkit", "warning"), ("cudatoolkit=10.2", "error")])
+def test_lint_does_not_take_the_index_s_build_for_the_one_that_conda_picks(shop, monkeypatch, toolkit, severity):
+    linted(shop, monkeypatch, folder := write(shop, "2022-06-01", "", "import torch"))
+    (folder / "requirements.txt").unlink()
+    shop.write("project/environment.yml", f"dependencies: [python=3.8, pytorch=1.11.0, {toolkit}]")
+    findings = json.loads(run("lint", str(folder), "--gpu", "8.9", "--json").stdout)["findings"]
+    assert [one["severity"] for one in findings if one["cause"] == "gpu-unsupported"] == [severity]

@@ -20,7 +20,7 @@ from cudamend.findings.packages.numpy_and_protobuf import TOO_NEW, TOO_OLD
 from cudamend.findings.packages.twins import TWIN_DISTRIBUTIONS
 from cudamend.model.report import Confidence, Severity
 from cudamend.model.stack import Origin, Stack
-from cudamend.sources.recipe.describe import describe, in_use, main_site, wants_gpu
+from cudamend.sources.recipe.describe import build_of, describe, in_use, main_site, wants_gpu
 from cudamend.sources.recipe.system import BuiltSystem, FlawKind, Installed, RecipeFlaw, Site
 
 # NVIDIA's images carry a library that lets data-centre GPUs run a newer CUDA on these long-lived branches.
@@ -111,6 +111,10 @@ def _doubt(prediction: Prediction, diagnosis: Diagnosis, found: list[Diagnosis])
         dependency = _dependency_at_fault(prediction, diagnosis)
         if dependency and (dependency.through or not (dependency.cause and dependency.cause.requirement.specifier)):
             return f"That is with Python {python.value}, which is assumed"
+    if package and package.supplier == "conda" and cause in ("gpu-unsupported", "driver-too-old"):
+        framework = frameworks.providing(package.name)
+        if framework and build_of(system, prediction.site, framework, package).cuda is None:
+            return "conda may pick its build for another CUDA"
     if package is None or (package.replaced or package.supplier != "pip" or _named_for_gpu(package)):
         return None
     if cause == "cpu-only-build" and (package.label or package.name.endswith("-cpu")):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from ctypes.util import find_library
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import cache
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -81,6 +82,7 @@ class ProjectChooser:
         self._chooser, self._tell = chooser, tell
         self._wheels, self._wanted = WheelModules(environ), Requirements.of(project.declared)
         self._day, self._reasons = project.day, list[str]()
+        self._trial = cache(lambda pins: Trial(self._wheels, pins, self._project))
         self._served: dict[str, bool] = {}
         self._periods: dict[Version, tuple[Requirements, dict[str, Pin]]] = {}
 
@@ -297,7 +299,7 @@ class ProjectChooser:
     def _with_undeclared(self, found: ProjectDesign) -> ProjectDesign:
         """Add what a dependency imports without asking for it, as its conda package or its own manual would."""
         plan, python = found.design.plan, found.design.python
-        lacking = Trial(self._wheels, plan.wheels, self._project).undeclared(python.version)
+        lacking = self._trial(tuple(plan.wheels)).undeclared(python.version)
         added = {
             name: asker
             for name, asker in lacking.items()
@@ -335,7 +337,7 @@ class ProjectChooser:
         context, said, hopeless = self._context(python.version), list[str](), dict[object, str]()
         for _ in range(_MOST_STEPS_BACK):
             pins, versions = {pin.name: pin for pin in found.design.plan.wheels}, found.design.plan.versions
-            broken = Trial(self._wheels, pins.values(), self._project).broken()
+            broken = self._trial(tuple(pins.values())).broken()
             if (first := next((one for one in broken if one.wanted.path not in hopeless), None)) is None:
                 break
             for name, version in stepping.ways_out(context, self._wheels, first, pins, found.wanted):
