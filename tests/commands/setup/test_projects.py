@@ -39,6 +39,7 @@ from cudamend.installers.compiled.failures import explained
 from cudamend.model.stack import Stack
 from cudamend.model.version import Version
 from cudamend.planner.compiled.records import Host, SourceBuild, Toolchain
+from cudamend.planner.compiled.toolchain import plan_toolchain
 from cudamend.planner.repair.context import Context
 from cudamend.planner.repair.inventory import Inventory
 from cudamend.planner.repair.plan import Plan
@@ -768,3 +769,22 @@ def test_lint_does_not_take_the_index_s_build_for_the_one_that_conda_picks(shop,
     shop.write("project/environment.yml", f"dependencies: [python=3.8, pytorch=1.11.0, {toolkit}]")
     findings = json.loads(run("lint", str(folder), "--gpu", "8.9", "--json").stdout)["findings"]
     assert [one["severity"] for one in findings if one["cause"] == "gpu-unsupported"] == [severity]
+
+
+def test_an_add_on_of_the_project_s_day_is_not_preferred_beside_a_younger_framework(shop):
+    project = read_project(write(shop, "2024-06-01", "tensorflow"), ())
+    context = SimpleNamespace(resolve=lambda *texts, backend: SimpleNamespace(pins={}))
+    chooser = ProjectChooser(
+        project, read_order([], Stack(), False), SimpleNamespace(context=lambda *given: context), print, {}
+    )
+    choice = SimpleNamespace(release=releases.table("torch").releases[-1], requirement="torch", backend=None)
+    pins = {name: Pin(name, "1.0", from_source=True) for name in ("torch-sparse", "adapter")}
+    assert chooser._preferred([choice], Python(Version("3.11")), Requirements({}), pins) == {"adapter": "1.0"}
+
+
+@pytest.mark.parametrize(("python", "is_brought"), [("3.8", True), ("3.9", False)])
+def test_conda_forge_s_gcc_comes_with_the_header_that_an_old_python_includes(monkeypatch, python, is_brought):
+    monkeypatch.setattr("cudamend.index.conda_forge.solve", lambda specs, *others: specs)
+    context = Context(Stack(), Inventory(), Target(Version(python)), {"PATH": ""})
+    specs = plan_toolchain(context, Host(FRAMEWORKS["torch"], Version("2.1.2"), Version("12.1"), False), True).conda
+    assert ("libxcrypt" in specs) == is_brought

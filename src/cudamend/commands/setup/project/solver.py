@@ -280,6 +280,7 @@ class ProjectChooser:
             if choice.release and choice.release.released and choice.release.released > self._day:
                 own = self._context(python.version).resolve([choice.requirement], backend=choice.backend).pins
                 found = {name: version for name, version in found.items() if name not in own or name in wanted.wanted}
+                found = {name: version for name, version in found.items() if not addons.compiled(name)}
                 if _TYPING in own and _TYPING in wanted.wanted:
                     found[_TYPING] = self._typing_for(choice, choice.release.released, python, wanted, found)
         return found
