@@ -29,6 +29,8 @@ MOVES_ITS_LIBRARIES = {
     ),
 }  # fmt: skip
 """Frameworks that drop names so often that these libraries work only with the releases of about their own time."""
+NOT_IN_A_BUILD = ("numpy", "Cython", "pip")
+"""What old build scripts import without asking for it."""
 HARD_TO_COMPILE = {
     "av": "FFmpeg's headers", "h5py": "HDF5's headers", "llvmlite": "its own release of LLVM",
     "scipy": "Fortran and BLAS", "tokenizers": "a Rust of its time",

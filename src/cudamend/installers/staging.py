@@ -3,18 +3,21 @@
 import contextlib
 import json
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from cudamend import frameworks
 from cudamend.catalog import libraries
+from cudamend.catalog.breaks import NOT_IN_A_BUILD
 from cudamend.index import conda_forge
 from cudamend.index.conda_forge import CondaPackage, Solution
 from cudamend.index.resolve import Pin
 from cudamend.index.sandbox import cache_folder
-from cudamend.index.uv import uv_pip
+from cudamend.index.uv import UvFailed, uv_pip
 from cudamend.installers import pip
 from cudamend.installers.home import Home, RepairError
 from cudamend.model.actions import Install
@@ -106,8 +109,29 @@ def install_pins(
     install += ["--python", machine.interpreter.executable, *where]
     # A symbolic link would lead into this user's cache, which others may not read.
     environ = {name: value for name, value in machine.environ.items() if (name, value) != ("UV_LINK_MODE", "symlink")}
-    uv_pip(install, environ=environ, prefix=machine.interpreter.prefix, progress=True)
+    _lending_to_builds(install, {pin.name: pin.version for pin in pins}, environ, machine.interpreter.prefix)
     Path(where[1], ".lock").unlink(missing_ok=True)
+
+
+def _lending_to_builds(install: list[str], versions: Mapping[str, str], environ: dict[str, str], prefix: str) -> None:
+    """Install, and try again if an old build script imports NumPy or the like without asking for it."""
+    lent: dict[str, list[str]] = {}
+    with tempfile.TemporaryDirectory(prefix="cudamend-", ignore_cleanup_errors=True) as folder:
+        while True:
+            try:
+                uv_pip(install, environ=environ, prefix=prefix, folder=folder, progress=True)
+                return
+            except UvFailed as error:
+                built = re.search(r"Failed to (?:download and )?build `([\w.-]+)==", str(error))
+                name = next((one.lower() for one in NOT_IN_A_BUILD if f"No module named '{one}'" in str(error)), "")
+                text = f"{name}=={versions[name]}" if name in versions else name
+                if not (built and name) or text in lent.get(built[1], ()):
+                    raise
+                lent.setdefault(built[1], []).append(text)
+            lines = (f"{json.dumps(package)} = {json.dumps(texts)}\n" for package, texts in lent.items())
+            (settings := Path(folder, "uv.toml")).write_text("[extra-build-dependencies]\n" + "".join(lines), "utf-8")
+            if environ.get("UV_NO_CONFIG"):  # otherwise uv joins this file with the user's
+                environ = {"UV_CONFIG_FILE": str(settings), **environ}
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -788,3 +788,19 @@ def test_conda_forge_s_gcc_comes_with_the_header_that_an_old_python_includes(mon
     context = Context(Stack(), Inventory(), Target(Version(python)), {"PATH": ""})
     specs = plan_toolchain(context, Host(FRAMEWORKS["torch"], Version("2.1.2"), Version("12.1"), False), True).conda
     assert ("libxcrypt" in specs) == is_brought
+
+
+def test_a_dependency_s_build_script_is_lent_what_it_imports_without_asking(shop):
+    shop.index.wheel("cython", "0.29", files={"Cython/__init__.py": ""})
+    files = {"METADATA": "Metadata-Version: 2.1\nName: masks\nVersion: 1\n", "RECORD": ""}
+    files["WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    backend = (
+        "import zipfile, Cython\ndef build_wheel(folder, *_, **__):\n"
+        "    with zipfile.ZipFile(folder + '/masks-1-py3-none-any.whl', 'w') as wheel:\n"
+        f"        [wheel.writestr('masks-1.dist-info/' + name, text) for name, text in {files}.items()]\n"
+        "    return 'masks-1-py3-none-any.whl'\n"
+    )
+    system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    shop.index.sdist("masks", "1", [], files={"backend.py": backend, "pyproject.toml": system})
+    report = setup(shop, write(shop, "2024-06-01", "tensorflow\nmasks", "import os"))
+    assert (report.problems, report.packages["masks"], "cython" in report.packages) == ((), "1", False)

@@ -18,7 +18,6 @@ from cudamend.planner.compiled.source import source_of_pin
 from cudamend.planner.repair.context import Context
 from cudamend.sources.project.declared import Declared
 
-_NOT_IN_A_BUILD = ("numpy", "Cython", "pip")  # what old build scripts import without asking for it
 _LARGEST_SOURCE = 20 << 20
 
 
@@ -86,7 +85,7 @@ def _stops(tree: SourceTree, context: Context) -> str | None:
     asked = " ".join(tree.build_requires).lower()
     if asked and "setuptools" not in asked:
         return None  # another backend may never run the script
-    for module in _NOT_IN_A_BUILD:
+    for module in breaks.NOT_IN_A_BUILD:
         if tree.imports(module) and not asked and "fetch_build_eggs" not in tree.script:
             return f"imports {module}, which the isolated environment of its build does not have"
     if tree.imports("pkg_resources") and "<" not in asked and "==" not in asked:
