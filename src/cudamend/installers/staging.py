@@ -115,7 +115,9 @@ def install_pins(
 
 def _lending_to_builds(install: list[str], versions: Mapping[str, str], environ: dict[str, str], prefix: str) -> None:
     """Install, and try again if an old build script imports NumPy or the like without asking for it."""
-    lent: dict[str, list[str]] = {}
+    # It gets them all, since setuptools passes over a Cython source in silence where Cython is missing.
+    lent = [f"{name}=={versions[name]}" if name in versions else name for name in map(str.lower, NOT_IN_A_BUILD)]
+    borrowers: list[str] = []
     with tempfile.TemporaryDirectory(prefix="cudamend-", ignore_cleanup_errors=True) as folder:
         while True:
             try:
@@ -123,12 +125,11 @@ def _lending_to_builds(install: list[str], versions: Mapping[str, str], environ:
                 return
             except UvFailed as error:
                 built = re.search(r"Failed to (?:download and )?build `([\w.-]+)==", str(error))
-                name = next((one.lower() for one in NOT_IN_A_BUILD if f"No module named '{one}'" in str(error)), "")
-                text = f"{name}=={versions[name]}" if name in versions else name
-                if not (built and name) or text in lent.get(built[1], ()):
+                is_lacking = any(f"No module named '{one}'" in str(error) for one in NOT_IN_A_BUILD)
+                if not (built and is_lacking) or built[1] in borrowers:
                     raise
-                lent.setdefault(built[1], []).append(text)
-            lines = (f"{json.dumps(package)} = {json.dumps(texts)}\n" for package, texts in lent.items())
+                borrowers.append(built[1])
+            lines = (f"{json.dumps(package)} = {json.dumps(lent)}\n" for package in borrowers)
             (settings := Path(folder, "uv.toml")).write_text("[extra-build-dependencies]\n" + "".join(lines), "utf-8")
             if environ.get("UV_NO_CONFIG"):  # otherwise uv joins this file with the user's
                 environ = {"UV_CONFIG_FILE": str(settings), **environ}
