@@ -5,10 +5,12 @@ import io
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tarfile
 from datetime import datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -18,14 +20,17 @@ from repairs import User, contents
 from support import run
 
 from cudamend.catalog import releases
+from cudamend.commands.lint import installing
 from cudamend.commands.setup import command
 from cudamend.commands.setup.order import read_order
-from cudamend.commands.setup.project import own_packages, period, proof, repositories, solver
+from cudamend.commands.setup.project import compilers, own_packages, period, proof, repositories, solver
 from cudamend.commands.setup.project.requirements import Requirements
 from cudamend.commands.setup.project.solver import ProjectChooser, _follow_cuda
 from cudamend.commands.setup.pythons import Python
 from cudamend.commands.setup.records import SetupOptions
 from cudamend.commands.setup.target import chooser_for, hardware_for
+from cudamend.findings.addons.compiled_parts import FFMPEG_MISSING
+from cudamend.findings.fault import Diagnosis
 from cudamend.frameworks import FRAMEWORKS
 from cudamend.index.resolve import Pin, Target, Unresolvable
 from cudamend.index.uv import UvFailed
@@ -33,9 +38,12 @@ from cudamend.installers.apply import in_words
 from cudamend.installers.compiled.failures import explained
 from cudamend.model.stack import Stack
 from cudamend.model.version import Version
+from cudamend.planner.compiled.records import Host, SourceBuild, Toolchain
+from cudamend.planner.compiled.toolchain import plan_toolchain
 from cudamend.planner.repair.context import Context
 from cudamend.planner.repair.inventory import Inventory
 from cudamend.planner.repair.plan import Plan
+from cudamend.sources.machine.reader import Machine
 from cudamend.sources.project.declared import Declared, Repository
 from cudamend.sources.project.reader import read_project
 
@@ -661,14 +669,26 @@ def test_lint_knows_that_a_new_conda_environment_has_no_pkg_resources(shop, monk
     assert [found for found, _ in linted(shop, monkeypatch, folder)] == [severity]
 
 
-@pytest.mark.parametrize(("python", "code"), [("", "project-import-fails"), ("3.10", "numpy-too-new")])
-def test_lint_gives_one_error_for_an_old_tensorflow_beside_numpy_2(shop, monkeypatch, python, code):
+@pytest.mark.parametrize("python", ["", "3.10"])
+def test_lint_gives_one_error_for_an_old_tensorflow_beside_numpy_2(shop, monkeypatch, python):
     shop.index.wheel("tensorflow", "2.10.0", ["numpy"])
     shop.index.use(monkeypatch)
     folder = write(shop, "2022-11-01", "tensorflow==2.10.0", "import tensorflow")
     shop.write("project/.python-version", python)
     findings = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
-    assert [one["code"] for one in findings if one["severity"] == "error"] == [code]
+    about_numpy = [(one["severity"], one["code"]) for one in findings if "numpy" in one["summary"]]
+    assert about_numpy == [("error", "numpy-too-new")]
+
+
+def test_lint_says_that_this_machine_lacks_what_the_system_has_to_supply(shop, monkeypatch):
+    folder = write(shop, "2024-06-01", "tensorflow", "import tensorflow")
+    linted(shop, monkeypatch, folder)
+    [finding] = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
+    assert (finding["severity"], finding["code"]) == ("error", "library-not-installed")
+    assert "cudamend setup" in finding["remedies"][0]["commands"][0]
+    elsewhere = " ".join(run("lint", str(folder), "--gpu", "8.9").stdout.split())
+    assert "No error found, provided that the system supplies CUDA 12" in elsewhere
+    assert "compute capability is the number of its generation" in elsewhere
 
 
 def test_a_message_that_starts_on_a_later_line_is_quoted(tmp_path):
@@ -676,3 +696,111 @@ def test_a_message_that_starts_on_a_later_line_is_quoted(tmp_path):
     output = f"Traceback (most recent call last):\n{frame}\nException: \nThe engine is missing.\n\nGet it first.\n"
     result = proof._explained(tmp_path, "demo.py", output)
     assert (result.error, result.advice) == ("Exception: The engine is missing. Get it first.", "")
+
+
+def test_what_a_dependency_imports_and_does_not_ask_for_is_added(shop):
+    shop.index.wheel("cutter", "1.0", files={"cutter/__init__.py": "import einops, unheard_of"})
+    project = write(shop, "2024-06-01", "tensorflow\ncutter", "import cutter")
+    report = setup(shop, project, emit="requirements", folder=None)
+    assert "einops==1.0" in report.recipe and "unheard" not in report.recipe
+    assert "einops is added: cutter imports it, and does not ask for it" in report.reasons
+
+
+def test_lint_takes_a_project_to_be_meant_for_this_machine_s_gpu(shop, monkeypatch):
+    shop.index.wheel("jax", "0.4.30", ["jaxlib==0.4.30"])
+    shop.index.wheel("jaxlib", "0.4.30")
+    linted(shop, monkeypatch, folder := write(shop, "2024-07-01", "jax", "import jax"))
+    reports = (json.loads(run("lint", str(one), "--json").stdout) for one in (folder, folder / "requirements.txt"))
+    assert [[one["cause"] for one in report["findings"]] for report in reports] == [["cpu-only-build"], []]
+
+
+def test_lint_warns_once_of_a_package_from_the_readme_s_own_page_of_wheels(shop, monkeypatch):
+    folder = write(shop, "2024-06-01", "", "import os")
+    shop.write("project/README.md", "## Install\n```\npip install graph-lib -f https://example.org/wheels.html\n```")
+    linted(shop, monkeypatch, folder)
+    findings = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
+    assert [one["severity"] for one in findings if "graph-lib" in one["summary"]] == ["warning"]
+
+
+def test_lint_s_trial_keeps_to_the_releases_that_it_predicts(shop):
+    declared = read_project(write(shop, "2024-06-01", "trainer"), ()).declared
+    context = Context(Stack(), Inventory(), Target(Version("3.11"), platform.machine()), shop.environ)
+    assert installing.resolved(declared, context, None, {"trainer": "1.0"}).pins["trainer"].version == "1.0"
+
+
+def test_code_that_compiles_as_it_is_imported_finds_the_environment_s_compilers(shop):
+    shop.write("toolkit/bin/nvcc", "#!/bin/sh\necho release 12.1").chmod(0o755)
+    builder = "import os, subprocess\ndef load(): subprocess.run([os.environ['CUDA_HOME'] + '/bin/nvcc'], check=True)"
+    shop.index.wheel("builder", "1.0", files={"torch/utils/cpp_extension.py": builder})
+    shop.install("builder")
+    machine, host = (
+        Machine(str(shop.python), environ=shop.environ),
+        Host(FRAMEWORKS["torch"], Version("2.1.2"), Version("12.1"), True),
+    )
+    toolchain = Toolchain(toolkit=shop.root / "toolkit", gxx=Path(shutil.which("g++") or "g++"))
+    compilers.install(SourceBuild(None, None, host, (Version("8.9"),), 1, Path(), toolchain), machine)
+    code = "import os; print(os.getenv('CUDA_HOME')); from torch.utils.cpp_extension import load; load()"
+    said = subprocess.run([machine.python, "-uc", code], capture_output=True, text=True, env={"CUDA_HOME": "other"})
+    assert said.stdout == "other\nrelease 12.1\n"
+
+
+def test_what_no_wheel_brings_gets_a_note_and_costs_no_environment(shop, monkeypatch):
+    monkeypatch.setattr("cudamend.commands.setup.project.command.find_library", lambda name: None)
+    lacking = Diagnosis(FFMPEG_MISSING, "certain", (), subject="torchcodec")
+    monkeypatch.setattr("cudamend.commands.setup.build.errors", lambda stack: [lacking])
+    shop.index.wheel("mujoco-py", "2.1")
+    monkeypatch.setenv("HOME", str(shop.root))
+    report = setup(shop, write(shop, "2024-06-01", "tensorflow\nmujoco-py", "import os"))
+    assert report.result == "built" and "mujoco-py needs MuJoCo 2.1" in " ".join(report.notes)
+
+
+def test_a_plan_fetches_each_of_a_mirror_s_pages_once(shop):
+    shop.environ.pop("UV_DEFAULT_INDEX")  # pip's setting remains
+    project = write(shop, "2024-06-01", "tensorflow\nadapter")
+    shop.index.requests.clear()
+    assert setup(shop, project, dry_run=True).result == "planned"
+    assert sum("/simple/adapter/" in str(one) for one in shop.index.requests) == 1
+
+
+@pytest.mark.parametrize(("toolkit", "severity"), [("cudatoolkit", "warning"), ("cudatoolkit=10.2", "error")])
+def test_lint_does_not_take_the_index_s_build_for_the_one_that_conda_picks(shop, monkeypatch, toolkit, severity):
+    linted(shop, monkeypatch, folder := write(shop, "2022-06-01", "", "import torch"))
+    (folder / "requirements.txt").unlink()
+    shop.write("project/environment.yml", f"dependencies: [python=3.8, pytorch=1.11.0, {toolkit}]")
+    findings = json.loads(run("lint", str(folder), "--gpu", "8.9", "--json").stdout)["findings"]
+    assert [one["severity"] for one in findings if one["cause"] == "gpu-unsupported"] == [severity]
+
+
+def test_an_add_on_of_the_project_s_day_is_not_preferred_beside_a_younger_framework(shop):
+    project = read_project(write(shop, "2024-06-01", "tensorflow"), ())
+    context = SimpleNamespace(resolve=lambda *texts, backend: SimpleNamespace(pins={}))
+    chooser = ProjectChooser(
+        project, read_order([], Stack(), False), SimpleNamespace(context=lambda *given: context), print, {}
+    )
+    choice = SimpleNamespace(release=releases.table("torch").releases[-1], requirement="torch", backend=None)
+    pins = {name: Pin(name, "1.0", from_source=True) for name in ("torch-sparse", "adapter")}
+    assert chooser._preferred([choice], Python(Version("3.11")), Requirements({}), pins) == {"adapter": "1.0"}
+
+
+@pytest.mark.parametrize(("python", "is_brought"), [("3.8", True), ("3.9", False)])
+def test_conda_forge_s_gcc_comes_with_the_header_that_an_old_python_includes(monkeypatch, python, is_brought):
+    monkeypatch.setattr("cudamend.index.conda_forge.solve", lambda specs, *others: specs)
+    context = Context(Stack(), Inventory(), Target(Version(python)), {"PATH": ""})
+    specs = plan_toolchain(context, Host(FRAMEWORKS["torch"], Version("2.1.2"), Version("12.1"), False), True).conda
+    assert ("libxcrypt" in specs) == is_brought
+
+
+def test_a_dependency_s_build_script_is_lent_what_it_imports_without_asking(shop):
+    shop.index.wheel("cython", "0.29", files={"Cython/__init__.py": ""})
+    files = {"METADATA": "Metadata-Version: 2.1\nName: masks\nVersion: 1\n", "RECORD": ""}
+    files["WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    backend = (
+        "import zipfile, Cython\ndef build_wheel(folder, *_, **__):\n"
+        "    with zipfile.ZipFile(folder + '/masks-1-py3-none-any.whl', 'w') as wheel:\n"
+        f"        [wheel.writestr('masks-1.dist-info/' + name, text) for name, text in {files}.items()]\n"
+        "    return 'masks-1-py3-none-any.whl'\n"
+    )
+    system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    shop.index.sdist("masks", "1", [], files={"backend.py": backend, "pyproject.toml": system})
+    report = setup(shop, write(shop, "2024-06-01", "tensorflow\nmasks", "import os"))
+    assert (report.problems, report.packages["masks"], "cython" in report.packages) == ((), "1", False)

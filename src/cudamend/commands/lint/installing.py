@@ -18,7 +18,6 @@ from cudamend.planner.compiled.source import source_of_pin
 from cudamend.planner.repair.context import Context
 from cudamend.sources.project.declared import Declared
 
-_NOT_IN_A_BUILD = ("numpy", "Cython", "pip")  # what old build scripts import without asking for it
 _LARGEST_SOURCE = 20 << 20
 
 
@@ -28,8 +27,9 @@ class FailingBuild(NamedTuple):
     sure: bool
 
 
-def resolved(declared: Declared, context: Context, as_of: date | None) -> Resolution:
-    """Raises Unresolvable. What conda installs, and the index lacks, is no reason."""
+def resolved(declared: Declared, context: Context, as_of: date | None, predicted: Mapping[str, str]) -> Resolution:
+    """Keep to the `predicted` releases. Raises Unresolvable. What conda installs, and the index lacks, is no reason."""
+    prefer = {**predicted, **declared.locked}
     wanted = Requirements.of(declared)
     texts = {name: wanted.text(name) for name in wanted.wanted}
     texts = {
@@ -38,7 +38,7 @@ def resolved(declared: Declared, context: Context, as_of: date | None) -> Resolu
     while True:
         try:
             return context.resolve(
-                list(texts.values()), prefer=declared.locked, as_of=as_of, files=True, overrides=declared.overrides
+                list(texts.values()), prefer=prefer, as_of=as_of, files=True, overrides=declared.overrides
             )
         except Unresolvable as error:
             name = error.absent or next(iter(error.names_among(texts)), "")
@@ -85,7 +85,7 @@ def _stops(tree: SourceTree, context: Context) -> str | None:
     asked = " ".join(tree.build_requires).lower()
     if asked and "setuptools" not in asked:
         return None  # another backend may never run the script
-    for module in _NOT_IN_A_BUILD:
+    for module in breaks.NOT_IN_A_BUILD:
         if tree.imports(module) and not asked and "fetch_build_eggs" not in tree.script:
             return f"imports {module}, which the isolated environment of its build does not have"
     if tree.imports("pkg_resources") and "<" not in asked and "==" not in asked:

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from cudamend.catalog import conda_names, images, product_images
 from cudamend.catalog.modules import OPENCV
+from cudamend.frameworks import providing
 from cudamend.model.report import InputError
 from cudamend.model.stack import Fact, Origin
 from cudamend.model.version import Version
@@ -31,6 +32,8 @@ _REQUIREMENTS = ("requirements.txt", "requirements/base.txt", "requirements/runt
 USUAL_FILES = ("README.md", "requirements.txt", *BUILD_FILES, *_ENVIRONMENTS)
 _NOT_FOR_RUNNING = re.compile(r"(?i)(?:^|[/_.-])(?:docs?|tests?|dev|tpu|cpu|rocm|mac\w*|examples?)(?:[/_.-]|$)")
 _CONDA_ITSELF = re.compile(r"(?:(?:ana)?conda|(?:lib)?mamba(?:py)?|pycosat|menuinst)(?:-|$)")
+_PLACES = ("-f", "--find-links", "--extra-index-url")
+_OF_A_FRAMEWORK = re.compile(r"pytorch\.org/|/jax-releases/")  # these have only builds that the release tables know
 _INSTALLERS = ("pip", "uv", "wheel", "virtualenv", "poetry")
 
 
@@ -194,6 +197,8 @@ class _Reading:
         for name, value, _ in given:
             if name in ("-r", "--requirement"):
                 self._named_file(here, value)
+            elif name in _PLACES and "://" in value and not _OF_A_FRAMEWORK.search(value):
+                self._request.indexes.append(Fact(value, origin))
         before = len(self._request.wanted)
         for text in [
             *(value for name, value, _ in given if name in ("-e", "--editable")),
@@ -257,7 +262,7 @@ class _Reading:
             )
             if (file := next(usable, None)) and (not self._request.wanted or file == folder / "requirements.txt"):
                 self.recipe(file)
-        if not (self._request.wanted or self._typed):
+        if not (self._request.wanted or any(providing(one.name) for one in self._typed)):
             others = (file for pattern in _OTHER_ENVIRONMENTS for file in sorted(folder.glob(pattern)))
             plain = (file for file in others if file.is_file() and not _NOT_FOR_RUNNING.search(file.name))
             if file := next((file for file in plain if re.search(r"(?m)^dependencies:", text_of(file))), None):

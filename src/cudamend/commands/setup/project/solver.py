@@ -5,6 +5,7 @@ from contextlib import suppress
 from ctypes.util import find_library
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import cache
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -16,13 +17,14 @@ from cudamend.catalog.modules import NIGHTLY, OPENCV
 from cudamend.commands.setup.order import Order
 from cudamend.commands.setup.project import conda, period, stepping
 from cudamend.commands.setup.project.nearest import Nearest
-from cudamend.commands.setup.project.requirements import Requirements, is_gpu_layer
+from cudamend.commands.setup.project.requirements import Requirements, comes_with_framework, is_gpu_layer
 from cudamend.commands.setup.pythons import Python
 from cudamend.commands.setup.solver import Chooser, Design, NothingFits
 from cudamend.frameworks import Framework
 from cudamend.index.resolve import IndexUnreachable, Pin, Unresolvable
 from cudamend.model.version import Version
 from cudamend.model.words import all_of
+from cudamend.planner.compiled.records import SourceBuild
 from cudamend.planner.repair import describe
 from cudamend.planner.repair.builds import Choice, choice_of, nearest_sets
 from cudamend.planner.repair.context import Context
@@ -48,6 +50,7 @@ class ProjectDesign(NamedTuple):
     day: date
     context: Context
     programs: conda.Programs = conda.Programs()
+    compilers: SourceBuild | None = None  # for what its code compiles as it is imported
 
 
 def _follow_cuda(choices: Sequence[Choice], pins: Mapping[str, Pin], wanted: Requirements) -> None:
@@ -79,6 +82,7 @@ class ProjectChooser:
         self._chooser, self._tell = chooser, tell
         self._wheels, self._wanted = WheelModules(environ), Requirements.of(project.declared)
         self._day, self._reasons = project.day, list[str]()
+        self._trial = cache(lambda pins: Trial(self._wheels, pins, self._project))
         self._served: dict[str, bool] = {}
         self._periods: dict[Version, tuple[Requirements, dict[str, Pin]]] = {}
 
@@ -206,7 +210,8 @@ class ProjectChooser:
                 if found and not (found[-1].wanted.lacks_wheels and found[-1].departures):
                     break
             if found:
-                best = self._with_names_mended(self._with_one_opencv(min(found, key=lambda one: len(one.departures))))
+                best = self._with_undeclared(min(found, key=lambda one: len(one.departures)))
+                best = self._with_names_mended(self._with_one_opencv(best))
                 why = (*self._nearest.held_back(choices), *(f"Not {text}" for text in refused[:2]))
                 return best._replace(reasons=(*best.reasons, *why))
             refused += failures[:1]
@@ -275,6 +280,7 @@ class ProjectChooser:
             if choice.release and choice.release.released and choice.release.released > self._day:
                 own = self._context(python.version).resolve([choice.requirement], backend=choice.backend).pins
                 found = {name: version for name, version in found.items() if name not in own or name in wanted.wanted}
+                found = {name: version for name, version in found.items() if not addons.compiled(name)}
                 if _TYPING in own and _TYPING in wanted.wanted:
                     found[_TYPING] = self._typing_for(choice, choice.release.released, python, wanted, found)
         return found
@@ -290,6 +296,28 @@ class ProjectChooser:
                 wanted.loosened[_TYPING] = f"it is older than what {choice.framework.title} {choice.version} imports"
                 return then.version
         return had
+
+    def _with_undeclared(self, found: ProjectDesign) -> ProjectDesign:
+        """Add what a dependency imports without asking for it, as its conda package or its own manual would."""
+        plan, python = found.design.plan, found.design.python
+        lacking = self._trial(tuple(plan.wheels)).undeclared(python.version)
+        added = {
+            name: asker
+            for name, asker in lacking.items()
+            if name not in plan.versions and not comes_with_framework(name)
+        }
+        if not added:
+            return found
+        before = self._wanted.copy(), self._periods, self._reasons
+        self._wanted.wanted |= {name: Requirement(name) for name in added}
+        said = (f"{name} is added: {asker} imports it, and does not ask for it" for name, asker in added.items())
+        self._periods, self._reasons = {}, [*self._reasons, *said]
+        try:
+            return self._design(plan.packages.choices, python)
+        except Unresolvable as error:
+            self._wanted, self._periods, self._reasons = before
+            found.wanted.notes.append(f"It also needs {all_of(list(added))}: {describe.one_line(error)}")
+            return found
 
     def _with_one_opencv(self, found: ProjectDesign) -> ProjectDesign:
         """OpenCV's distributions write into one folder, and work together only in the same release."""
@@ -310,7 +338,7 @@ class ProjectChooser:
         context, said, hopeless = self._context(python.version), list[str](), dict[object, str]()
         for _ in range(_MOST_STEPS_BACK):
             pins, versions = {pin.name: pin for pin in found.design.plan.wheels}, found.design.plan.versions
-            broken = Trial(self._wheels, pins.values(), self._project).broken()
+            broken = self._trial(tuple(pins.values())).broken()
             if (first := next((one for one in broken if one.wanted.path not in hopeless), None)) is None:
                 break
             for name, version in stepping.ways_out(context, self._wheels, first, pins, found.wanted):
