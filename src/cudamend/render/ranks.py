@@ -78,8 +78,9 @@ def _rows(job: Job, attempt: Attempt, blamed: set[int], is_last: bool) -> Iterat
                 groups[at_fault, story.fate, what].append(story.only(part))
     recorded = _recorded(job) if is_last else {}
     silent = set(range(attempt.size)) - told
-    # A process that failed without saying its rank may be any of these.
-    for rank in () if any(story.pids and not story.ranks for story in failed) and not recorded else silent:
+    if not recorded and any(story.pids and not story.ranks for story in failed):
+        silent = set()  # a process that failed without saying its rank may be any of them
+    for rank in silent:
         what = recorded.get(rank, _UNSEEN if rank in attempt.unseen else _WORDS["silent"])
         groups[rank in blamed, "silent", what].append(Story("silent", ((rank, rank),)))
     order = get_args(Fate)

@@ -26,7 +26,9 @@ WHERE = {
     "posix": "",
     "recipe": "",
 }
-_NOT_REPAIRABLE = (OTHER_LIBRARY_MISSING, IMAGE_NEEDS_NEWER_DRIVER, ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND)
+_NOT_REPAIRABLE = [
+    fault.code for fault in (OTHER_LIBRARY_MISSING, IMAGE_NEEDS_NEWER_DRIVER, ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND)
+]
 _REPAIRABLE = (
     "driver-too-old", "gpu-unsupported", "cpu-only-build", "mixed-install", "companion-mismatch", "dependency-mismatch",
     "library-missing", "library-wrong-version", "library-not-on-path", "library-shadowed", "cudnn-mismatch",
@@ -73,7 +75,7 @@ def is_repairable(findings: Iterable[Finding], stack: Stack) -> bool:
         or error.cause in _REPAIRABLE
         or is_cured_by_other_copy(stack, error.code)
         for error in main_errors(findings)
-        if error.code not in (fault.code for fault in _NOT_REPAIRABLE) and not _has_no_gpu_wheel(error, stack)
+        if error.code not in _NOT_REPAIRABLE and not _has_no_gpu_wheel(error, stack)
     )
 
 

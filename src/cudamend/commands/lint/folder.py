@@ -54,7 +54,10 @@ class FolderCheck:
         self._folder, self._project = folder, read_project(folder, ())
 
     def joined(self, prediction: Prediction, as_of: date | None) -> tuple[Prediction, list[Finding]]:
-        """Return the project's own findings. One that the recipe's check has too is told there, with its edit."""
+        """Return the recipe's prediction and the project's own findings.
+
+        A fault that both show stays only in the prediction, which has an edit for it.
+        """
         told, own = list(prediction.diagnoses), list[Finding]()
         for one in (*self._of_libraries(prediction), *self._diagnoses(prediction, as_of)):
             same = [at for at, other in enumerate(told) if other.fault is TOO_NEW.get(one.subject or "")]

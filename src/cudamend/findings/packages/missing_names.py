@@ -145,7 +145,7 @@ def _is_the_programs_own(failure: Failure, missing: Missing) -> bool:
     top = missing.owner.partition(".")[0]
     if not top or failure.raised_in or frameworks.hosting(top) or COMPILED_MODULE.fullmatch(missing.name):
         return False
-    if top == "__main__" or failure.own_owner:
+    if top == "__main__" or failure.defined_in_text:
         return True
     named = re.search(r"' \(([^()]*\.py)\)", failure.origin.text)
     if missing.kind == "name" and named:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.fault import FATAL, FROM_MESSAGES, Diagnosis, Fault, rule
+from cudamend.findings.program.job_inputs import advice_for
 from cudamend.model.actions import Run
 from cudamend.model.message import Message, wording
 from cudamend.model.stack import Stack
@@ -20,14 +21,14 @@ NOT_ACTIVATED = Message(
     "not-activated",
     wording(
         "Run 'conda init' before 'conda activate'", "not been properly configured to use 'conda activate'",
-        "conda: command not found", "conda: not found", lacks="conda",
+        "conda: command not found", "conda: not found", mistake="conda",
     ),
-    wording("Could not find conda environment", "Not a conda environment", lacks="name"),
-    wording("activate: No such file or directory", "conda.sh: No such file or directory", lacks="file"),
-    wording("source: not found", lacks="bash"),
-    wording("activate: Permission denied", lacks="source"),
-    wording("is running as a subprocess and can't modify the parent shell", lacks="hook"),
-    circumstantial=True, details={"lacks": "conda|name|file|bash|source|hook"},
+    wording("Could not find conda environment", "Not a conda environment", mistake="name"),
+    wording("activate: No such file or directory", "conda.sh: No such file or directory", mistake="file"),
+    wording("source: not found", mistake="bash"),
+    wording("activate: Permission denied", mistake="source"),
+    wording("is running as a subprocess and can't modify the parent shell", mistake="hook"),
+    circumstantial=True, details={"mistake": "conda|name|file|bash|source|hook"},
 )  # fmt: skip
 PROGRAM_ABSENT = Message(
     "program-absent",
@@ -71,9 +72,9 @@ def not_activated(stack: Stack) -> Iterator[Diagnosis]:
     if activation is None:
         return
     missing = ((one, one.missing) for one in stack.failures if one.role == "own")
-    absent = [one.origin for one, name in missing if name and name.kind == "module" and not name.owner]
+    modules = [one.origin for one, name in missing if name and name.kind == "module" and not name.owner]
     programs = tuple(stack.all_seen(PROGRAM_ABSENT))
-    if absent := absent + [one.origin for one in programs]:
+    if absent := modules + [one.origin for one in programs]:
         yield Diagnosis(
             ENVIRONMENT_NOT_ACTIVE, "likely", (activation.origin,), consequences=tuple(absent[:1]),
             explains=(activation, *programs), impact=FATAL,
@@ -82,16 +83,16 @@ def not_activated(stack: Stack) -> Iterator[Diagnosis]:
 
 @cures(ENVIRONMENT_NOT_ACTIVE)
 def _activate(case: Case) -> Iterator[Cure]:
-    if "conda" in case.details("lacks"):
+    if "conda" in case.details("mistake"):
         yield Cure(
             "In the script, put `source FOLDER/etc/profile.d/conda.sh` above `conda activate`. In a terminal, this "
             "prints the FOLDER",
             Run("conda info --base"),
         )
-    elif "name" in case.details("lacks"):
+    elif "name" in case.details("mistake"):
         yield Cure("Give `conda activate` one of the names or paths in this list", Run("conda env list"))
     else:
-        yield Cure(next(filter(None, map(_ADVICE.get, case.details("lacks"))), _ADVICE["file"]))
+        yield Cure(advice_for(case, _ADVICE))
     yield Cure("Start the job with the full path of your environment's python, which needs no activation")
 
 

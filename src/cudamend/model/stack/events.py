@@ -42,7 +42,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     came_after: EarlierWork | None = None  # likewise
     at_import: bool = False  # the program's own last line of code only imports the package that raised it
     wrote_name: bool = False  # that line of code itself has the missing name, which the package only passed on
-    own_owner: bool = False  # the text shows the program's definition of the class or function that lacks the name
+    defined_in_text: bool = False  # the text itself defines the class or function that lacks the name
     outlived: tuple[str, ...] = ()  # the kinds of the earlier messages after which the job went on training
     may_be_caught: bool = False  # training or a fallback is logged after it, so the program may have caught it
     fell_back: bool = False  # the program says that it takes another way

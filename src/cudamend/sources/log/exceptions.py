@@ -96,7 +96,7 @@ def read_exceptions(paste: Paste, frames: list[Frame]) -> Iterator[Located]:
             wrote_name=bool(
                 missing and missing.name and re.search(rf"[(, ]{missing.name}=|=['\"]{missing.name}['\"]", my_line)
             ),
-            own_owner=bool(missing and not raised_in and _is_defined(paste, missing)),
+            defined_in_text=bool(missing and not raised_in and _is_defined(paste, missing)),
         )
         yield Located((own[0].span[0] if own else start, end), failure)
         previous_end = previous_end if wraps else text_start

@@ -17,9 +17,9 @@ from cudamend.sources.log.crashes import read_crashes
 from cudamend.sources.log.exceptions import Located, read_bare_message, read_exceptions
 from cudamend.sources.log.frames import Frame, read_frames
 from cudamend.sources.log.outlived_errors import (
-    STEPS_NEEDED,
     fell_back,
     is_remark,
+    last_steps_before,
     last_training,
     may_be_caught,
     optional_imports,
@@ -65,9 +65,8 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
     finished = max((match.span[0] for match in finishes), default=-1)
     steps = training_steps(paste, found)
     # Slurm cancels only a job that is still running, so the training before that is not output that was held back.
-    cancelled = paste.first(_CANCELLED, " cancelled at")
-    if cancelled and len(trained := steps[: bisect_left(steps, cancelled.start())]) >= STEPS_NEEDED:
-        certain = max(certain, trained[-STEPS_NEEDED])
+    if cancelled := paste.first(_CANCELLED, " cancelled at"):
+        certain = max(certain, last_steps_before(steps, cancelled.start()))
     training = last_training(paste, steps, found)
     survived |= {one.span[0] for one in found if training and training.outlived(one)}
     handled = {one.span[0] for one in found if fell_back(paste, one)}
@@ -78,7 +77,8 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
         (start, end), failure = one
         later = starts[bisect_left(starts, end) :][:1]
         went_on = failure.kind == "exception" and failure.origin.rank is None and later and later[0] - end > _WENT_ON
-        went_on = went_on or ((len(paste.text) - end > _WENT_ON or steps[-1:] > [start]) and is_remark(paste, one))
+        work_follows = len(paste.text) - end > _WENT_ON or (steps and steps[-1] > start)
+        went_on = went_on or (work_follows and is_remark(paste, one))
         kinds = dict.fromkeys(match.message.kind for match in known if start <= match.span[0] < end)
         role = "survived" if start < certain or went_on or start in survived else failure.role
         failure = structs.replace(

@@ -13,7 +13,7 @@ _AT_WORK = r"\b(?:starting|started|running|loaded|loading|got prompt|epoch|step)
 _STILL_FAILING = r"above exception|shutting down|terminat"
 _REACH = 6000
 _STEP = r"(?:loss|acc(?:uracy)?)['\"]? ?[:=]? ?'?\d"  # transformers 5 prints its figures in quotes
-STEPS_NEEDED = 2  # one line may have been on its way when the error came
+_STEPS_NEEDED = 2  # one line may have been on its way when the error came
 # A thread's death may end the job later, and `python -m` prints its traceback before the output that it held back.
 _NOT_IN_ORDER = re.compile(r"exception in thread|runpy")
 _SCRIPT = r'("[^"]*"), line \d+, in <module>'
@@ -39,15 +39,24 @@ class Training(NamedTuple):
 def training_steps(paste: Paste, failures: list[Located]) -> list[int]:
     """Return where each line gives a loss or an accuracy, outside the code that tracebacks list."""
     listed = [(one.span[0], _line_end(paste, one)) for one in failures if one.failure.kind == "exception"]
-    figures = paste.find(_STEP, ("loss", "acc")) if listed else ()
-    lines = {paste.line_span(figure.start())[0]: figure.start() for figure in figures}
-    return [place for place in lines.values() if not any(start <= place < end for start, end in listed)]
+    places = _step_lines(paste).values() if listed else ()
+    return [place for place in places if not any(start <= place < end for start, end in listed)]
+
+
+def _step_lines(paste: Paste) -> dict[int, int]:
+    """Return where each line with a loss or an accuracy starts, and where its last such figure stands."""
+    return {paste.line_span(figure.start())[0]: figure.start() for figure in paste.find(_STEP, ("loss", "acc"))}
 
 
 def trains_after(paste: Paste, offset: int) -> bool:
     """Whether several lines after this place give a loss or an accuracy."""
-    lines = {paste.line_span(figure.start()) for figure in paste.find(_STEP, ("loss", "acc"))}
-    return sum(start > offset for start, _ in lines) >= STEPS_NEEDED
+    return sum(start > offset for start in _step_lines(paste)) >= _STEPS_NEEDED
+
+
+def last_steps_before(steps: list[int], offset: int) -> int:
+    """Return where the last steps before this place start, or -1 if they are too few to show training."""
+    before = bisect_left(steps, offset)
+    return steps[before - _STEPS_NEEDED] if before >= _STEPS_NEEDED else -1
 
 
 def last_training(paste: Paste, steps: list[int], failures: list[Located]) -> Training | None:
@@ -56,9 +65,9 @@ def last_training(paste: Paste, steps: list[int], failures: list[Located]) -> Tr
     There is none if an earlier exception may be that of another process, whose end could have caused this one.
     """
     for one in reversed(failures):
-        before = bisect_left(steps, one.span[0])
-        if one.failure.kind == "exception" and _is_independent(one) and before >= STEPS_NEEDED:
-            training = Training(steps[before - STEPS_NEEDED], one)
+        start = last_steps_before(steps, one.span[0])
+        if one.failure.kind == "exception" and _is_independent(one) and start >= 0:
+            training = Training(start, one)
             earlier = filter(training.outlived, failures)
             return None if any(_in_another_process(paste, other, one) for other in earlier) else training
     return None
@@ -81,7 +90,7 @@ def may_be_caught(paste: Paste, located: Located, frames: list[Frame], steps: li
     That is no proof: output that a buffer held back also comes after the traceback.
     """
     (start, _), failure = located
-    if failure.kind != "exception" or len(steps) - bisect_left(steps, start) < STEPS_NEEDED:
+    if failure.kind != "exception" or len(steps) - bisect_left(steps, start) < _STEPS_NEEDED:
         return False
     went_on = finished > steps[-1] or _starts_at_a_catcher(paste, start, frames)
     return went_on and not _may_be_out_of_order(paste, located)

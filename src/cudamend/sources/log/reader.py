@@ -10,6 +10,7 @@ from cudamend.frameworks import FRAMEWORKS
 from cudamend.model.merge import EXAMINED_MACHINE, contradiction, join, merge
 from cudamend.model.stack import AppendedRun, Build, Origin, Stack, Symptom
 from cudamend.sources.log import libraries, own_output, phrases, threads
+from cudamend.sources.log.appended_runs import latest_first
 from cudamend.sources.log.builds import cudnn_in, loaded_cudnn, read_builds
 from cudamend.sources.log.failures import last_progress, read_failures
 from cudamend.sources.log.files import Content
@@ -19,7 +20,6 @@ from cudamend.sources.log.packages import read_packages
 from cudamend.sources.log.paste import Excerpt, Paste, Span
 from cudamend.sources.log.phrases import Match
 from cudamend.sources.log.platform import read_platform
-from cudamend.sources.log.runs import latest_first
 from cudamend.sources.log.settings import read_settings
 from cudamend.sources.log.statements import is_happening
 from cudamend.sources.log.toolkits import read_cudnns, read_toolkits
@@ -76,7 +76,7 @@ def read(files: Iterable[Content]) -> Reading:
 def _read_last_failed_run(excerpts: list[Excerpt]) -> tuple[list[Excerpt], tuple[Reading, int | None]]:
     """Return the part of the file that counts, and its reading. That is all of it, unless it holds several runs."""
     paste = Paste(excerpts)
-    runs = latest_first(excerpts, paste) if "traceback (most recent call last)" in paste.lower else iter(())
+    runs = latest_first(excerpts, paste)
     next_start = None
     for part, start in islice(runs, _RUNS_READ):
         (stack, others), last_line = _read_file(Paste(part))
@@ -90,6 +90,7 @@ def _read_last_failed_run(excerpts: list[Excerpt]) -> tuple[list[Excerpt], tuple
 
 
 def _failed(run: Stack) -> bool:
+    """Whether the run shows a failure. Ctrl-C is none."""
     ending = run.ending
     raised = ending and ending.kind in ("exception", "crash", "build") and ending.name != "KeyboardInterrupt"
     return bool(raised) or any(one.message.suspects and one.message.fatal for one in run.symptoms)

@@ -18,13 +18,13 @@ from cudamend.planner.repair.context import Context
 from cudamend.planner.repair.plan import Plan
 from cudamend.sources.machine.reader import Machine
 
-FOLDER = "compilers"
+_FOLDER = "compilers"
 _HOOK = "_cudamend_compilers"
 _SELECTING = ("CC", "CXX", "CPATH", "CUDA_HOME", "CUDA_PATH", "LIBRARY_PATH")
 
 
 def planned(plan: Plan, context: Context) -> SourceBuild | None:
-    """Return None if the compilers for the chosen build cannot be had."""
+    """Choose the compilers for the planned build of the framework, or return None if they cannot be had."""
     host = host_for(context, FRAMEWORKS[building.FRAMEWORK], plan.packages.choices)
     present = [gpu.capability for gpu in context.stack.gpus if gpu.capability]
     if context.target.windows or not (host and host.cuda and present):
@@ -37,9 +37,12 @@ def planned(plan: Plan, context: Context) -> SourceBuild | None:
 
 
 def install(build: SourceBuild, machine: Machine) -> None:
-    """All stays inside the environment, also what is compiled later: the framework's own cache mixes its releases."""
+    """Put the compilers into the environment, with a hook that selects them.
+
+    What they compile later stays there too, since the framework's own cache mixes its releases.
+    """
     assert machine.interpreter and build.toolchain
-    home, site = Path(machine.interpreter.prefix, FOLDER), Path(machine.interpreter.site)
+    home, site = Path(machine.interpreter.prefix, _FOLDER), Path(machine.interpreter.site)
     if build.toolchain.conda.records:
         with tempfile.TemporaryDirectory(dir=home.parent) as downloads:
             conda_forge.install(build.toolchain.conda, home / "conda-forge", Path(downloads), machine.environ)

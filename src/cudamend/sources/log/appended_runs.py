@@ -18,14 +18,16 @@ _HEADING = "Traceback (most recent call last)"
 _OUTERMOST_FRAME = r'File "(?!<string>|<stdin>)[^"]{1,400}", line \d+, in (?:<module>|_run_module_as_main)'
 _SEVERAL_PROCESSES = r"\brank|_rank|distributed|nccl|srun|\bmpi|horovod|subprocess|multiprocess"
 _STOPS_EVERY_TIME = r"\s*(?:Import|ModuleNotFound|Syntax|Indentation|Name)Error: "
-_OPENING_LINES, _LINES_COMPARED = 16, 4  # a run may fail before it has printed them all
-_FRAME_READ = 600
-_START_READ = 2000
-_LINE_READ, _WORDS_COMPARED = 200, 5
+_OPENING_LINES = 16
+_LINES_COMPARED = 4  # only the first of those, since a run may fail before it has printed them all
+_WORDS_COMPARED = 5
+_LINE_READ, _FRAME_READ, _START_READ = 200, 600, 2000  # characters
 
 
 def latest_first(excerpts: list[Excerpt], paste: Paste) -> Iterator[tuple[list[Excerpt], Origin]]:
     """Yield the text of each run and the place where it starts. A file with one run yields nothing."""
+    if _HEADING.lower() not in paste.lower:
+        return
     # A notebook has many sources, and a person's report may show several attempts.
     if any(one.source != excerpts[0].source or "```" in one.text[:_START_READ] for one in excerpts):
         return
