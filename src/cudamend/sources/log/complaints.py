@@ -11,7 +11,7 @@ _COMPLAINT = (
     r"\b(?:fails?|failed|failing|failure|crash(?:es|ed|ing)?|hangs?|hanging|hung|stuck|freezes|dies|died|aborts|aborted"
     r"|tim(?:ed|ing) out|unable to|errors? out|never (?:starts|finishes|ends)"
     r"|does(?: not|n't) (?:work|start|run|load|train)|not working|broke|broken|garbage|gibberish|deadlocks?|stalls"
-    r"|(?<!your )error(?!:|[ =]+[\d.]+\b)|failures|uncaught|must be|no such file|insufficient|please (?:re)?install"
+    r"|error(?!:|[ =]+[\d.]+\b)|failures|uncaught|must be|no such file|insufficient|please (?:re)?install"
     r"|(?:is|are|was) not (?:installed|initiali[sz]ed|defined|found)|out of bounds|mismatch"
     r"|could(?: not|n't)(?! collect)|cannot|can't|not (?:yet )?supported|not compatible|incompatible"
     r"|not (?:a )?valid|invalid|command not found|but got|no (?:new|further|more) (?:output|progress)"
