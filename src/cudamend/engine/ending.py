@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from cudamend.catalog.failures import PLAIN_EXCEPTIONS
 from cudamend.catalog.messages import JOB_FINISHED, LOAD_FAILED, NO_GPU_SEEN
 from cudamend.findings.conditions import driver_answers
 from cudamend.findings.fault import DEGRADED, FATAL, PREDICTED, Diagnosis
@@ -57,7 +58,17 @@ def _ranks_did_without(stack: Stack, diagnosis: Diagnosis) -> bool:
 
 
 def _did_not_end_it(stack: Stack, diagnosis: Diagnosis) -> bool:
-    return _recovered(stack.ending, diagnosis) or _avoided(stack, diagnosis) or _came_too_late(stack.ending, diagnosis)
+    handled = _recovered(stack.ending, diagnosis) or _avoided(stack, diagnosis) or _did_without(stack, diagnosis)
+    return handled or _came_too_late(stack.ending, diagnosis)
+
+
+def _did_without(stack: Stack, diagnosis: Diagnosis) -> bool:
+    """Whether a package only warns of a failed load, and the job finishes or stops on something unrelated."""
+    if {"warned" in one.details for one in diagnosis.explains if one.message.fatal} != {True}:
+        return False
+    ending = stack.ending
+    unrelated = ending and ending.name in PLAIN_EXCEPTIONS and not (ending.missing or ending.about_gpu)
+    return bool(unrelated or (stack.seen(JOB_FINISHED) and (not ending or ending.may_be_caught)))
 
 
 def _came_too_late(ending: Failure | None, diagnosis: Diagnosis) -> bool:

@@ -3,16 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from msgspec import structs
-
 from cudamend import frameworks
 from cudamend.catalog import addons, libraries
-from cudamend.catalog.failures import PLAIN_EXCEPTIONS
-from cudamend.catalog.messages import JOB_FINISHED
 from cudamend.findings.addons.cpu_builds import EXTENSION_BUILT_WITHOUT_CUDA
 from cudamend.findings.addons.mismatch import COMPANION_BUILT_FOR_OTHER_CUDA, COMPANION_BUILT_FOR_OTHER_RELEASE
 from cudamend.findings.addons.plugins import owner_of_cpu_library
-from cudamend.findings.fault import DEGRADED, FATAL, FROM_SYMBOLS, Diagnosis, Fault, rule
+from cudamend.findings.fault import FATAL, FROM_SYMBOLS, Diagnosis, Fault, rule
 from cudamend.findings.libraries.missing import LIBRARY_OF_OTHER_SERIES
 from cudamend.findings.libraries.runtimes import SYSTEM_RUNTIME_TOO_OLD
 from cudamend.findings.libraries.search_path import LIBRARY_OUTSIDE_SEARCH_PATH
@@ -60,15 +56,7 @@ def undefined_symbols(stack: Stack) -> Iterator[Diagnosis]:
     """Diagnose each undefined symbol that a log shows."""
     for symptom in stack.all_seen(UNDEFINED_SYMBOL):
         if diagnosis := _undefined_symbol(stack, symptom):
-            yield _done_without(stack, diagnosis) if "warned" in symptom.details else diagnosis
-
-
-def _done_without(stack: Stack, diagnosis: Diagnosis) -> Diagnosis:
-    """Lower a failed load of which a package only warns, if the job finishes or stops on something unrelated."""
-    ending = stack.ending
-    unrelated = ending and ending.name in PLAIN_EXCEPTIONS and not (ending.missing or ending.about_gpu)
-    went_on = unrelated or (stack.seen(JOB_FINISHED) and (not ending or ending.may_be_caught))
-    return structs.replace(diagnosis, severity="warning", impact=DEGRADED) if went_on else diagnosis
+            yield diagnosis
 
 
 def _undefined_symbol(stack: Stack, symptom: Symptom) -> Diagnosis | None:
