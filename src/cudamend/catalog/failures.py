@@ -54,6 +54,9 @@ RELAYING_TEXT = (
     r"|caught \w+ in (?:dataloader worker|replica)|error compiling objects for extension"
 )
 
+SLURM_CANCELLED = r"\bjob (\d{1,12}) on \S+ cancelled at"
+"""Slurm's line on ending a job, in lower case, with the job's number."""
+
 GPU_WORDS = (
     r"gpu|cuda|cudnn|cublas|cufft|cusolver|cusparse|nccl|nvidia|nvml|nvrtc|nvcc|ptx|driver|device|\bhip|rocm|\bmps\b"
     r"|\bxpu|\bsm_?\d|capability|tensorrt|triton|kernel|\bdnn\b|\bblas\b|backend|provider|accelerator|memory|\.so\b"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from cudamend import frameworks
 from cudamend.catalog import addons
+from cudamend.catalog.failures import SLURM_CANCELLED
 from cudamend.findings.conditions import cuda_started, gpu_found
 from cudamend.findings.cure import Cure
 from cudamend.findings.vendors.advice import look_at
@@ -42,7 +43,7 @@ def next_step(stack: Stack, failure: Failure) -> Cure:
         return Cure(f"Look at the compiled code that is called at {failure.own_frame.text}")
     if failure.kind == "crash" and not failure.raised_in:
         return Cure(f"{again}. Python then shows where it crashed", SetVariable("PYTHONFAULTHANDLER", "1"))
-    if job := re.search(r"\bJOB (\d{1,12}) ON \S+ CANCELLED AT", failure.origin.text):
+    if job := re.search(SLURM_CANCELLED, failure.origin.text.lower()):
         advice = "The job was ended from outside, as by scancel or a failed node. This shows why"
         return Cure(advice, Run(f"sacct -X -j {job[1]} -o State%40,Elapsed,NodeList"))
     if re.search(r"KeyboardInterrupt|\bSIGINT\b", failure.origin.text):

@@ -8,6 +8,7 @@ from typing import get_args
 
 from msgspec import structs
 
+from cudamend.catalog.failures import SLURM_CANCELLED
 from cudamend.catalog.messages import EXCEPTION, JOB_FINISHED, LOAD_FAILED, OTHER_EXCEPTION
 from cudamend.model.failure import Role
 from cudamend.model.stack import Failure, Symptom
@@ -41,7 +42,6 @@ _HEADINGS = re.compile(
     r"|\b[A-Z][a-z]+\.\w+Exception: |#\d{1,3} {1,2}0x[0-9a-f]{12,16} in |closing signal SIG"
     r"|Timeout \(\d+:\d\d:\d\d\)!|(?<![\w-])(?:Terminated$|Evicted\b)"
 )
-_CANCELLED = r"\bjob \d+ on \S+ cancelled at"
 _DENIED = re.compile(r"(?:\b0|\bno|\bnot|never|without) $|[-_=/.]$")
 
 
@@ -65,7 +65,7 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
     finished = max((match.span[0] for match in finishes), default=-1)
     steps = training_steps(paste, found)
     # Slurm cancels only a job that is still running, so the training before that is not output that was held back.
-    if cancelled := paste.first(_CANCELLED, " cancelled at"):
+    if cancelled := paste.first(SLURM_CANCELLED, " cancelled at"):
         certain = max(certain, last_steps_before(steps, cancelled.start()))
     training = last_training(paste, steps, found)
     survived |= {one.span[0] for one in found if training and training.outlived(one)}
@@ -156,7 +156,7 @@ def _error_line(paste: Paste, known: list[Match], since: int) -> Iterator[Failur
         return is_late and not (accounted or denied) and is_happening(paste, sign.span())
 
     # An error that a script outlived says less than Slurm's word that it ended the job.
-    signs = chain(paste.find(_CANCELLED, " cancelled at"), _HEADINGS.finditer(paste.text))
+    signs = chain(paste.find(SLURM_CANCELLED, " cancelled at"), _HEADINGS.finditer(paste.text))
     if sign := next(filter(is_news, signs), None):
         yield Failure("error", paste.origin(sign.span()), about_gpu=True, may_be_caught=trains_after(paste, sign.end()))
     elif sign := next(filter(is_news, reversed(list(complaints(paste)))), None):
