@@ -270,3 +270,33 @@ def test_what_a_class_inherits_may_be_of_another_release(definition, error):
 def test_a_file_of_a_package_that_is_started_as_a_script():
     error = "ImportError: attempted relative import with no known parent package"
     assert "python -m" in first(_raised(error, "from .helpers import x")).remedies[0].summary
+
+
+@pytest.mark.parametrize(
+    "turns", ["INFO - [USER]: Hello\nINFO - [ASSISTANT]: Hi\n", "[user]\nHello\n[assistant]\nHi\n"]
+)
+def test_a_logged_chat_is_no_thread(turns):
+    text = "GPU: NVIDIA GeForce RTX 4090\n" + "Loading the model on the card.\n" * 12 + turns + _raised("KeyError: 'x'")
+    report = cudamend.explain(text)
+    assert (report.findings[0].evidence[0].text, report.other_machines) == ("KeyError: 'x'", ())
+
+
+@pytest.mark.parametrize("status", ["2 root error(s) found.\n  (0) Not found:  ", "\n  (0) NOT_FOUND:  ", ""])
+def test_a_file_that_tensorflow_cannot_find(status):
+    error = f"tensorflow.python.framework.errors_impl.NotFoundError: {status}data/1.jpg; No such file or directory"
+    assert "Correct the path" in first(_raised(error)).remedies[0].summary
+
+
+def test_a_large_allocation_is_no_shortage_until_the_job_is_killed():
+    warning = "W cpu_allocator_impl.cc:83] Allocation of 614400000 exceeds 10% of free system memory.\n"
+    assert (first(warning).severity, "ran out" in first(warning).summary) == ("warning", False)
+    assert "ran out" in first(warning + "Killed\n").summary
+
+
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [("libtorch_hip.so", "build-for-other-vendor"), ("libtorch_cuda_cu.so", "companion-built-for-other-release")],
+)
+def test_an_extension_that_is_named_without_a_frame(file, code):
+    finding = first(f"Failed to import from vllm._C with ImportError('{file}: cannot open shared object file')")
+    assert (finding.code, finding.summary.split()[0]) == (code, "vllm")

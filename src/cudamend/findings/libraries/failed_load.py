@@ -13,6 +13,7 @@ from cudamend.findings.messages.circumstances import CUDNN_ABSENT, FILE_IS_THERE
 from cudamend.findings.messages.driver import DRIVER_ABSENT
 from cudamend.findings.packages.cpu_builds import CPU_ONLY_PACKAGE
 from cudamend.findings.packages.mixed_files import LEFTOVER_FILES
+from cudamend.findings.vendors.builds import BUILD_FOR_OTHER_VENDOR
 from cudamend.frameworks import Framework
 from cudamend.model.report import Confidence
 from cudamend.model.stack import Fact, Library, Origin, Stack
@@ -86,6 +87,11 @@ class FailedLoad:
             if file in host.core_libraries and not addons.compiled(asker):  # a known one imports its framework first
                 summary = f"{file} is {host.title}'s, and is found only after {host.name} has been imported"
                 return self._conclude(UNSEEN, "likely", summary, rivals=(COMPANION_BUILT_FOR_OTHER_RELEASE,))
+        if file.startswith(frameworks.OWN_LIBRARIES) and file.endswith("_hip.so") and not self._stack.gpus:
+            summary = f"{asker or 'An add-on'} asks for {file}, which only a framework for AMD's GPUs has"
+            return self._conclude(
+                BUILD_FOR_OTHER_VENDOR, "likely", summary, rivals=(COMPANION_BUILT_FOR_OTHER_RELEASE,)
+            )
         if file.startswith(frameworks.OWN_LIBRARIES):
             fault = LEFTOVER_FILES if asker in frameworks.FRAMEWORKS else COMPANION_BUILT_FOR_OTHER_RELEASE
             summary = f"{asker or 'A compiled add-on'} asks for {file}, which the installed framework does not have"

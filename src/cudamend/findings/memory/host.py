@@ -7,7 +7,7 @@ from cudamend.catalog import libraries
 from cudamend.findings.conditions import CONTAINED, also_seen, under
 from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.facts import LibraryFiles
-from cudamend.findings.fault import FATAL, FROM_FILES, FROM_MESSAGES, Diagnosis, Fault, rule
+from cudamend.findings.fault import DEGRADED, FATAL, FROM_FILES, FROM_MESSAGES, Diagnosis, Fault, rule
 from cudamend.findings.memory.gpu import LITTLE_MIB
 from cudamend.findings.messages.libraries import DLL_INIT_FAILED
 from cudamend.findings.messages.memory import (
@@ -196,6 +196,17 @@ def starved_dlls(stack: Stack) -> list[Library]:
         if library.state == "failed" and not library.fatal and (toolkits := libraries.toolkits_with(library.file))
         if not stack.toolkits or any(toolkit.value.matches(known) for toolkit in stack.toolkits for known in toolkits)
     ]
+
+
+@rule(FROM_MESSAGES)
+def large_allocation(stack: Stack) -> Iterator[Diagnosis]:
+    """Word the warning of a large allocation as one, where nothing shows that the memory ran out."""
+    symptom = stack.seen(LARGE_ALLOCATION)
+    if symptom and not any(one.message.suspects and one.message.fatal for one in stack.symptoms):
+        summary = "The job takes a large part of the computer's own memory at once, and may run out of it"
+        yield Diagnosis(
+            RAM_EXHAUSTED, "likely", (symptom.origin,), summary, "warning", explains=(symptom,), impact=DEGRADED
+        )
 
 
 @rule(FROM_MESSAGES)

@@ -20,6 +20,7 @@ JOB_INPUT_MESSAGE = Message(
     wording("Unsuccessful TensorSliceReader constructor", mistake="checkpoint-path"),
     wording("has no field named", mistake="field"),
     wording("NewRandomAccessFile failed to Create/Open", mistake="path"),
+    wording("No such file or directory", before=r"Not.?Found(?:Error)?: .{0,250}\S; ", mistake="path"),  # TensorFlow's
     wording("can't open file", after=r" '[^']{1,300}': \[Errno 2\]", mistake="path"),
     wording("Parent directory", after=r" \S{1,300} does not exist", mistake="folder"),
     wording("attempted relative import with no known parent package", mistake="module"),

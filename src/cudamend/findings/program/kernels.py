@@ -169,7 +169,8 @@ OUTPUT_NOT_A_NUMBER = Fault(
     example="RuntimeError: probability tensor contains either `inf`, `nan` or element < 0",
     messages=[Message("probabilities-invalid", "probability tensor contains either", order=889)],
     advice="Load the model in bfloat16, or in float32 on a GPU without that, and pad on the left. If it is spread over "
-    "several GPUs, try it on one",
+    "several GPUs, try it on one. If the job also trains the model and got through some steps, the training has "
+    "diverged: lower the learning rate, and clip the gradients",
 )  # fmt: skip
 
 

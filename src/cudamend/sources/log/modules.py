@@ -12,6 +12,7 @@ _FRAMEWORK_OF = {module: name for name, one in FRAMEWORKS.items() for module in 
 _BUILT_ON = _FRAMEWORK_OF | {module: name for name, one in FRAMEWORKS.items() for module in one.log.built_on_it}
 _VOICES = {name: one.log.voice for name, one in FRAMEWORKS.items() if one.log.voice}
 _INSTALLED = r"(?:site|dist)-packages[\\/]{1,2}([a-z_]\w{0,60})"
+_EXTENSION_NOT_IMPORTED = r"failed to import (?:from )?([a-z]\w{0,60})\.\w{0,30}_c\b"
 _FOLDER = re.compile(r"(?:[a-z]:\\[^\"':]{0,250}|[~.]{0,2}/[^\s\"':(\[]{0,250})$")
 _FRAMES_READ = 5000
 _FOLDERS_KEPT = 12  # of one package: the rules compare them in pairs
@@ -27,6 +28,7 @@ class Modules:
             match for _, match in frames if not re.search(r"path[:=] ?\S*$", paste.before(match.start(), 300))
         ]
         voices = [(match.span(), name) for name, voice in _VOICES.items() for match in paste.find(*voice)]
+        voices += [(match.span(), match[1]) for match in paste.find(_EXTENSION_NOT_IMPORTED, "failed to import")]
         self._marks = sorted([(match.span(), match[1]) for match in self._frames] + voices)
 
     def at(self, offset: int) -> str | None:
