@@ -52,6 +52,7 @@ RELAYING_TEXT = (
     r"see (?:root cause|stack trace|above|the (?:error|logs?|stack trace) above)|see above for|failed to start"
     r"|initialization failed due to|exited unexpectedly|died unexpectedly|graph execution error|in user code"
     r"|caught \w+ in (?:dataloader worker|replica)|error compiling objects for extension"
+    r"|killed by signal: (?:terminated|hangup)|^handle is closed"
 )
 
 SLURM_CANCELLED = r"\bjob (\d{1,12}) on \S+ cancelled at"

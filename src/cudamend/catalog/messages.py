@@ -45,10 +45,12 @@ NO_GPU_SEEN = Message(
     ),
     wording("default_backend", "get_backend().platform", after=rf"{_ANSWER}'?cpu", framework="jax", asked="yes"),
     wording(
-        "Num GPUs Available: 0", "Num GPUs: 0", "GPU device not found",
+        "Num GPUs Available: 0", "GPU device not found",
         "There are non-GPU devices in `tf.distribute.Strategy`",
         "but available devices are [ /job:localhost/replica:0/task:0/device:CPU:0", framework="tensorflow",
     ),
+    # A setting such as num_gpus=0 or "num-gpus": 0.5 has the same letters.
+    wording("Num GPUs", before=r"(?<![\"'-])", after=r" ?: ?0\b(?!\.\d)", framework="tensorflow"),
     wording(
         "PhysicalDevice(name='/physical_device:CPU:0', device_type='CPU'", after=unless("device:GPU", 250),
         framework="tensorflow",
@@ -181,7 +183,8 @@ JOB_FINISHED = Message(
     # No sentence of a reporter's has these, so they also show that an earlier traceback did not end the job.
     wording("train_runtime", after=r"['\"]?(?::| +=) +'?\d", printed="yes"),
     wording(
-        "epochs completed in", "Trainer.fit stopped: max_epochs", "Training completed. Do not forget", printed="yes",
+        "epochs completed in", "Trainer.fit stopped: max_epochs", "Training completed. Do not forget",
+        "Final validation metrics", printed="yes",
     ),
     circumstantial=True,
 )  # fmt: skip

@@ -7,6 +7,7 @@ from cudamend.catalog.messages import JOB_FINISHED, LOAD_FAILED, NO_GPU_SEEN
 from cudamend.findings.conditions import driver_answers
 from cudamend.findings.fault import DEGRADED, FATAL, PREDICTED, Diagnosis
 from cudamend.findings.messages.noise import NOISE
+from cudamend.findings.program.command_line import ARGUMENTS_REFUSED
 from cudamend.model.causes import DRIVER_CAUSES, LIBRARY_CAUSES
 from cudamend.model.message import MESSAGES
 from cudamend.model.report import Cause
@@ -59,7 +60,18 @@ def _ranks_did_without(stack: Stack, diagnosis: Diagnosis) -> bool:
 
 def _did_not_end_it(stack: Stack, diagnosis: Diagnosis) -> bool:
     handled = _recovered(stack.ending, diagnosis) or _avoided(stack, diagnosis) or _did_without(stack, diagnosis)
-    return handled or _came_too_late(stack.ending, diagnosis)
+    return handled or _came_too_late(stack.ending, diagnosis) or _of_an_earlier_command(stack, diagnosis)
+
+
+def _of_an_earlier_command(stack: Stack, diagnosis: Diagnosis) -> bool:
+    """Whether a program refused its arguments and so never ran, and a later one failed for a reason of its own."""
+    ending, refusal = stack.ending, diagnosis.evidence[0] if diagnosis.fault is ARGUMENTS_REFUSED else None
+    if not (ending and refusal and ending.kind == "exception" and ending.role == "own"):
+        return False
+    # The later one may lack a file that the first should have made, and IPython trips over the SystemExit.
+    follows = any(one.name in ("FileNotFoundError", "SystemExit") for one in stack.failures)
+    follows = follows or _is_raised(stack, diagnosis)
+    return not follows and ending.origin.source == refusal.source and (ending.origin.line or 0) > (refusal.line or 0)
 
 
 def _did_without(stack: Stack, diagnosis: Diagnosis) -> bool:

@@ -46,6 +46,11 @@ def next_step(stack: Stack, failure: Failure) -> Cure:
     if job := re.search(SLURM_CANCELLED, failure.origin.text.lower()):
         advice = "The job was ended from outside, as by scancel or a failed node. This shows why"
         return Cure(advice, Run(f"sacct -X -j {job[1]} -o State%40,Elapsed,NodeList"))
+    if re.search(r"\bSIG(?:TERM|HUP)\b|signal: (?:Terminated|Hangup)|Caught signal 15\b", failure.origin.text):
+        return Cure(
+            "The job was told to stop: by `kill`, a scheduler, a terminal that closed, or a launcher after another of "
+            "its processes failed. Explain the logs of those too, if there are any"
+        )
     if re.search(r"KeyboardInterrupt|\bSIGINT\b", failure.origin.text):
         return Cure("The job was interrupted. If it had hung, start it as `cudamend run --stall 300 -- COMMAND`")
     if failure.role == "relay" or (failure.kind == "exception" and not failure.name):

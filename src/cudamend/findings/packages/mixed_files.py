@@ -7,7 +7,7 @@ from itertools import combinations
 from cudamend import frameworks
 from cudamend.catalog import modules
 from cudamend.findings.cure import Case, Cure, cures
-from cudamend.findings.facts import LibraryFiles
+from cudamend.findings.facts import LibraryFiles, MissingName
 from cudamend.findings.fault import FATAL, FROM_FILES, PREDICTED, Diagnosis, Fault, rule
 from cudamend.findings.messages.libraries import TORCH_DLL_NOT_LOADED
 from cudamend.findings.messages.packages import MISSING_NAME, PROCEDURE_NOT_FOUND, REGISTERED_TWICE, UNDEFINED_SYMBOL
@@ -129,15 +129,21 @@ def _two_copies(case: Case) -> Iterator[Cure]:
 
 @cures(LEFTOVER_FILES)
 def _reinstall(case: Case) -> Iterator[Cure]:
-    name = modules.DISTRIBUTIONS.get(case.diagnosis.subject or "")
-    if case.framework is None and name:
-        version = case.stack.version_of(name)
-        yield Cure(f"Install {name} afresh", Uninstall((name,)), Install((f"{name}=={version}" if version else name,)))
-    if case.framework is None:
-        yield Cure("Uninstall the package, delete what is left of its folder, and install it again")
-    else:
+    subject = case.diagnosis.subject or ""
+    name = modules.DISTRIBUTIONS.get(subject)
+    own_modules = (module for one in frameworks.FRAMEWORKS.values() for module in (*one.modules, *one.partners))
+    is_other_package = case.diagnosis.fact(MissingName).missing and not frameworks.hosting(subject)
+    if case.framework and not (is_other_package and subject not in own_modules):
         yield Cure("", IntactFramework())
         yield Cure("Start from a new virtual environment")
+        return
+    if name and (version := case.stack.version_of(name)):
+        yield Cure(f"Install {name} afresh", Uninstall((name,)), Install((f"{name}=={version}",)))
+    elif name:  # the newest release may not fit the rest
+        yield Cure(
+            f"Write the files of the installed {name} anew", Install((name,), afresh=True, alone=True, holding=(name,))
+        )
+    yield Cure("Uninstall the package, delete what is left of its folder, and install it again")
 
 
 @cures(REPAIR_INTERRUPTED)

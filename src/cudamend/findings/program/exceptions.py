@@ -1,5 +1,6 @@
 """The job stopped on an error that has nothing to do with the GPU."""
 
+import re
 from collections.abc import Iterator
 
 from cudamend import frameworks
@@ -13,6 +14,19 @@ from cudamend.findings.messages.memory import WORKER_DIED
 from cudamend.findings.messages.noise import NOISE
 from cudamend.model.actions import SetVariable
 from cudamend.model.stack import Failure, Stack
+
+_BY_ERROR = {
+    r"^FileNotFoundError": Cure(
+        "Download or make the file that the failing line opens, or correct its path. A relative path counts from "
+        "the folder in which you start the program"
+    ),
+    r"Unicode(?:En|De)codeError: '(?:charmap|gbk|cp\d+|ascii)' codec": Cure(
+        "Have Python read and write text as UTF-8, whatever the system's language is", SetVariable("PYTHONUTF8", "1")
+    ),
+    r"(?i)address already in use|WinError 10048": Cure(
+        "Another process listens on that port, often an earlier run of this program. End it, or choose another port"
+    ),
+}
 
 PROGRAM_ERROR = Fault(
     "program-error", "code-or-data", "The job stopped on an ordinary Python error, which no known GPU fault produces",
@@ -59,11 +73,8 @@ def _from_the_frame(case: Case) -> Iterator[Cure]:
             "empty __init__.py, so that no installed package of that name comes first",
             SetVariable("PYTHONPATH", "."),
         )
-    if case.stack.ending and case.stack.ending.name == "FileNotFoundError":
-        yield Cure(
-            "Download or make the file that the failing line opens, or correct its path. A relative path counts from "
-            "the folder in which you start the program"
-        )
+    error = f"{case.stack.ending.name} {case.stack.ending.origin.text}" if case.stack.ending else ""
+    yield from (cure for pattern, cure in _BY_ERROR.items() if re.search(pattern, error))
     yield Cure(
         "Start from the quoted line, and from the last frame of the traceback that is in your own code",
         note="If the program is someone else's, update it first",

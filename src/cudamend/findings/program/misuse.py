@@ -27,9 +27,11 @@ FRAMEWORK_MISUSED = Fault(
             "expected mat1 and mat2 to have the same dtype", "expected m1 and m2 to have the same dtype",
             "Expected query, key, and value to have the same dtype", "Index put requires the source and destination",
             "can't be cast to the desired output type", "fp16 and bf16 data type",
-            "to have one of the following scalar types", "Got unsupported ScalarType",
+            "Got unsupported ScalarType",
             "requires arguments to have the same dtypes", mistake="types",
         ),
+        wording("to have one of the following scalar types", after=r"(?!: Long)", mistake="types"),
+        wording("to have one of the following scalar types", after=": Long", mistake="indices"),
         wording("should be the same", before=r"and bias type \([\w:. ]+\) ", mistake="types"),
         wording("and weight type", before=f"{ON_GPU} ", after=f" {ON_GPU}", mistake="types"),
         wording("Q must be fp16/bf16", mistake="types"),
@@ -113,6 +115,7 @@ FRAMEWORK_MISUSED = Fault(
 )  # fmt: skip
 _ADVICE = {
     "types": "Give the model and its inputs the types that the line expects, with .to(dtype), or run under autocast",
+    "indices": "Indices have to be integers. Pass .long() to the embedding, and do not cast token ids to a float type",
     "one-type": "Cast all the parameters to one type before FSDP wraps the model, adapters included",
     "integers": "That operation has no kernel for integers. Give it .float() inputs; class labels alone are .long()",
     "half-fft": "Cast the signal to float32 before the FFT, outside autocast",

@@ -20,6 +20,7 @@ from cudamend.sources.log.frames import Frame, read_frames
 from cudamend.sources.log.outlived_errors import (
     fell_back,
     is_remark,
+    last_request,
     last_steps_before,
     last_training,
     may_be_caught,
@@ -40,6 +41,7 @@ _HEADINGS = re.compile(
     r"(?! ?[\d.]+(?:e-\d+|%)?(?:[ ,]|$))"
     r"|\[[Ee]rror\]|level=(?:error|fatal)|\b[EF]\d{3,4} \d\d:|: [EF] [\w/]+\.cc:\d|\[E[ :\]]|Version: ERR!"
     r"|\b[A-Z][a-z]+\.\w+Exception: |#\d{1,3} {1,2}0x[0-9a-f]{12,16} in |closing signal SIG"
+    r"|\bSIGTERM received at time="
     r"|Timeout \(\d+:\d\d:\d\d\)!|(?<![\w-])(?:Terminated$|Evicted\b)"
 )
 _DENIED = re.compile(r"(?:\b0|\bno|\bnot|never|without) $|[-_=/.]$")
@@ -67,8 +69,8 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
     # Slurm cancels only a job that is still running, so the training before that is not output that was held back.
     if cancelled := paste.first(SLURM_CANCELLED, " cancelled at"):
         certain = max(certain, last_steps_before(steps, cancelled.start()))
-    training = last_training(paste, steps, found)
-    survived |= {one.span[0] for one in found if training and training.outlived(one)}
+    work = last_training(paste, steps, found) or last_request(paste, found)
+    survived |= {one.span[0] for one in found if work and work.outlived(one)}
     handled = {one.span[0] for one in found if fell_back(paste, one)}
     last_failure = max((start for start in starts if start not in handled), default=-1)
     survived |= {start for start in handled if start < last_failure}
@@ -85,7 +87,7 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
             failure,
             messages=tuple(kinds),
             role=role,
-            outlived=_only_before(known, training.start) if training and one is training.failure else (),
+            outlived=_only_before(known, work.start) if work and one is work.failure else (),
             may_be_caught=role == "own" and (start in handled or may_be_caught(paste, one, frames, steps, finished)),
             fell_back=start in handled,
         )

@@ -23,11 +23,12 @@ _FALLS_BACK = re.compile(
     r"|skipping (?:it|this|sample|batch|file|image)|using \w+ instead)\b(?!.{0,30}\bcpu\b)"
 )
 _USES_ANOTHER = re.compile(r"[.;] using (?!(?:the )?cpu\b)\w+\.?$")
+_NEW_REQUEST = r"\bgot prompt\b"  # ComfyUI's
 _LINE_READ = 400
 
 
-class Training(NamedTuple):
-    """Where the last steps of training start, and the exception that came after them."""
+class LastWork(NamedTuple):
+    """Where the last steps of training or the last request start, and the exception that came after that."""
 
     start: int
     failure: Located
@@ -59,7 +60,7 @@ def last_steps_before(steps: list[int], offset: int) -> int:
     return steps[before - _STEPS_NEEDED] if before >= _STEPS_NEEDED else -1
 
 
-def last_training(paste: Paste, steps: list[int], failures: list[Located]) -> Training | None:
+def last_training(paste: Paste, steps: list[int], failures: list[Located]) -> LastWork | None:
     """Return the training before the last independent exception.
 
     There is none if an earlier exception may be that of another process, whose end could have caused this one.
@@ -67,9 +68,21 @@ def last_training(paste: Paste, steps: list[int], failures: list[Located]) -> Tr
     for one in reversed(failures):
         start = last_steps_before(steps, one.span[0])
         if one.failure.kind == "exception" and _is_independent(one) and start >= 0:
-            training = Training(start, one)
-            earlier = filter(training.outlived, failures)
-            return None if any(_in_another_process(paste, other, one) for other in earlier) else training
+            work = LastWork(start, one)
+            earlier = filter(work.outlived, failures)
+            return None if any(_in_another_process(paste, other, one) for other in earlier) else work
+    return None
+
+
+def last_request(paste: Paste, failures: list[Located]) -> LastWork | None:
+    """Return the start of the last request that failed, in a server that takes one at a time."""
+    requests = [found.start() for found in paste.find(_NEW_REQUEST, "got prompt")]
+    for one in reversed(failures if requests else ()):
+        earlier = bisect_left(requests, one.span[0])
+        if one.failure.kind == "exception" and one.failure.role == "own" and earlier:
+            # After a crash in a kernel, every later request fails too.
+            sticky = one.failure.about_gpu and any(other.failure.about_gpu for other in failures if other is not one)
+            return LastWork(requests[earlier - 1], one) if _is_independent(one) and not sticky else None
     return None
 
 

@@ -40,7 +40,8 @@ _BUILD: Clues = {
 # Frameworks name ROCm and XPU in their start-up lines and tracebacks on every machine, so the bare word is no clue.
 _SOFTWARE: Clues = {
     "AMD": (
-        r"\brocm(?: version)?[ :v-]{0,3}[4-9]\.\d|zluda|/dev/kfd|rock module|hsa_override_gfx|/opt/rocm[\d.-]*/"
+        r"\brocm(?: version)?[ :v-]{0,3}[4-9]\.\d|zluda|/dev/kfd|rock module|/opt/rocm[\d.-]*/"
+        r"|hsa_override_gfx(?!_version:(?: [a-z]|\]))"  # Ollama lists it without a value on every machine
         r"|libamdhip64|amdhip64\w*\.dll|hiperrornodevice|rocm-capable"
         r"|amdgpu[^ ]{0,2} [^|]{0,60}(?:timeout|gpu reset|fault)",
         ("rocm", "zluda", "/dev/kfd", "rock ", "hsa_", "hip", "amdgpu"),

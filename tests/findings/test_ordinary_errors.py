@@ -1,0 +1,99 @@
+"""Errors that have nothing to do with the GPU get a cure of their own where the message allows one."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support import commands, first
+
+import cudamend
+
+FRAME = 'Traceback (most recent call last):\n  File "{}", line 2, in <module>\n    step()\n'
+
+
+def raised(error, path="train.py"):
+    return f"{FRAME.format(path)}{error}\n"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it takes a POSIX shell")
+def test_the_cure_for_a_narrow_encoding_works(tmp_path):
+    (tmp_path / "job.py").write_text("print('\\u2713')\n", encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+
+    def after(*lines):
+        script = "\n".join([*lines, f"{sys.executable} job.py"])
+        return subprocess.run(["/bin/sh", "-c", script], cwd=tmp_path, env=ascii_only, capture_output=True)
+
+    assert after(*first(after().stderr.decode()).remedies[0].commands).stdout.decode() == "\u2713\n"
+
+
+def test_but_it_is_none_for_a_file_that_is_not_utf_8():
+    error = "UnicodeDecodeError: 'utf-8' codec can't decode byte 0xff in position 0: invalid start byte"
+    assert "PYTHONUTF8" not in str(commands(first(raised(error))))
+
+
+def test_a_port_that_is_taken():
+    assert "another port" in first(raised("OSError: [Errno 98] Address already in use")).remedies[0].summary
+
+
+@pytest.mark.parametrize("shown", ["", "numpy==1.26.4\n"])
+def test_a_package_that_lacks_its_own_name_is_reinstalled_and_not_the_framework(shown):
+    error = "ImportError: cannot import name 'broadcast_to' from 'numpy.lib.stride_tricks'"
+    finding = first(f"torch==2.8.0\n{shown}" + raised(error, "/v/site-packages/numpy/lib/twodim_base.py"))
+    cure = " ".join(finding.remedies[0].commands)
+    assert (finding.code, "numpy" in cure, "torch" in cure) == ("leftover-files", True, False)
+
+
+@pytest.mark.parametrize(
+    ("error", "code"), [("KeyError: 'label'", "program-error"), ("FileNotFoundError: a.npy", "arguments-refused")]
+)
+def test_an_error_after_another_command_refused_its_arguments(error, code):
+    assert first("prepare.py: error: unrecognized arguments: --size 8\n" + raised(error)).code == code
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        raised("RuntimeError: DataLoader worker (pid 40) is killed by signal: Terminated."),
+        "*** SIGTERM received at time=1759753629 on cpu 42 ***\n",
+    ],
+)
+def test_a_job_that_was_told_to_stop_made_no_mistake(text):
+    report = cudamend.explain(text)
+    assert (report.exit_code, "told to stop" in report.unknown_failure.next_check.summary) == (3, True)
+
+
+def test_a_closed_queue_only_follows_from_the_real_error():
+    text = "Exception in thread Thread-1:\n" + raised("OSError: handle is closed") + raised("KeyError: 'label'")
+    assert first(text).evidence[0].text == "KeyError: 'label'"
+
+
+def test_the_last_request_that_failed_counts():
+    text = "".join(
+        f"got prompt\n{raised(error)}Prompt executed in 1 seconds\n" for error in ("KeyError: 1", "KeyError: 2")
+    )
+    assert first(text.replace("<module>", "execute")).evidence[0].text == "KeyError: 2"
+
+
+def test_but_not_after_a_crash_in_a_kernel():
+    errors = ("an illegal memory access was encountered", "CUBLAS_STATUS_EXECUTION_FAILED when calling cublasSgemm")
+    text = "".join(f"got prompt\n{raised(f'RuntimeError: CUDA error: {error}')}" for error in errors)
+    assert "illegal memory" in first(text.replace("<module>", "execute")).evidence[0].text
+
+
+@pytest.mark.parametrize(
+    ("line", "is_answer"),
+    [("Num GPUs: 0", True), ("Num GPUs:  0", True), ('{"num-gpus": 0.05}', False), ("num_gpus=0", False)],
+)
+def test_a_setting_is_no_count_of_gpus(line, is_answer):
+    assert (cudamend.explain(line).exit_code == 1) == is_answer
+
+
+@pytest.mark.parametrize(("value", "is_amd"), [("", False), ("10.3.0", True)])
+def test_a_variable_without_a_value_shows_no_amd_gpu(value, is_amd):
+    text = (
+        f'msg="server config" env="map[HIP_VISIBLE_DEVICES: HSA_OVERRIDE_GFX_VERSION:{value} HTTPS_PROXY: ]"\n'
+        'level=INFO source=types.go:60 msg="inference compute" id=cpu library=cpu compute=""\n'
+    )
+    assert ("rocminfo" in str(commands(first(text)))) == is_amd
