@@ -97,3 +97,33 @@ def test_a_variable_without_a_value_shows_no_amd_gpu(value, is_amd):
         'level=INFO source=types.go:60 msg="inference compute" id=cpu library=cpu compute=""\n'
     )
     assert ("rocminfo" in str(commands(first(text)))) == is_amd
+
+
+def test_a_script_that_hides_any_package():
+    finding = first("ModuleNotFoundError: No module named 'speech.tts'; 'speech' is not a package")
+    assert (finding.code, "speech.py" in finding.remedies[0].summary) == ("program-error", True)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_damaged"), [("self = reduction.pickle.load(from_parent)", False), ("pickle.load(file)", True)]
+)
+def test_a_worker_that_lost_its_parent_read_no_damaged_file(code, is_damaged):
+    text = raised("_pickle.UnpicklingError: pickle data was truncated").replace("step()", code)
+    assert ("model-file-damaged" in [one.code for one in cudamend.explain(text).findings]) == is_damaged
+
+
+@pytest.mark.parametrize(
+    ("error", "installs"),
+    [
+        ("TypeError: __new__() missing 1 required positional argument: 'antialiasing'", "./submodules/"),
+        ("TypeError: GaussianRasterizationSettings.__new__() got an unexpected keyword argument 'a'", "./submodules/"),
+        ("AttributeError: Cannot set attribute 'src' directly. Use '_unsafe_update_src()'", "triton<3.3"),
+    ],
+)
+def test_a_package_of_another_release(error, installs):
+    assert installs in first(raised(error, "gaussian_renderer/__init__.py")).remedies[0].commands[-1]
+
+
+def test_a_name_that_a_part_of_a_framework_lacks_is_no_damage_without_frames():
+    error = "AttributeError: module 'tensorflow.python.framework.ops' has no attribute '_TensorLike'"
+    assert first(error).code == "dependency-of-other-release"

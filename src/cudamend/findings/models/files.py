@@ -32,7 +32,8 @@ MODEL_FILE_DAMAGED = Fault(
     example="safetensors_rust.SafetensorError: Error while deserializing header: HeaderTooLarge",
     messages=[Message(
         "model-file-damaged", "Error while deserializing header", "PytorchStreamReader failed reading",
-        "PytorchStreamReader failed locating file", "UnpicklingError: invalid load key", "pickle data was truncated",
+        "PytorchStreamReader failed locating file", "UnpicklingError: invalid load key",
+        wording("pickle data was truncated", before=r"^(?!.*from_parent).*"),  # a spawned worker has lost its parent
         "Invalid magic number; corrupt file", "more bytes. The file might be corrupted",
         "The safetensors file is corrupt", "cloned a repository without having git-lfs installed",
         "data is not within the file bounds", "invalid magic characters", "invalid file magic",

@@ -11,6 +11,7 @@ from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.facts import MissingName, StatedRequirement, UnmetRequirement
 from cudamend.findings.fault import Fault
 from cudamend.findings.messages.packages import REGISTERED_TWICE
+from cudamend.findings.messages.programs import programs_in
 from cudamend.model.actions import WHAT_LOG_IS, Install, ListPackages, Run, Uninstall
 from cudamend.model.causes import IMPORT_CAUSES
 from cudamend.model.failure import Lookup, Missing
@@ -33,6 +34,7 @@ DEPENDENCY_API = Message(
     ),
     wording("'str' object has no attribute 'decode'", before=r"(?:hdf5_format|saving)\.py.{0,300}", dependency="h5py"),
     wording("from 'typing_extensions'", before=r"cannot import name '\w+' ", dependency="typing_extensions"),
+    wording("Cannot set attribute 'src' directly", dependency="Triton"),
     wording("Adafactor is already registered in optimizer", dependency="mmengine"),
     wording("module 'gast' has no attribute", after=r"(?! 'Index')", dependency="gast"),
     wording("undefined symbol: iJIT_NotifyEvent", "undefined symbol: iJIT_IsProfilingActive", dependency="MKL"),
@@ -117,6 +119,13 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
             f"Install a release of {asker} that was made for this Python" if asker else f"Do without {missing.path}"
         )
         yield Cure(f"{change}, or use the Python that it was written for")
+    elif missing.owner.startswith("GaussianRasteriz") or (missing.owner == "__new__" and _renders_gaussians(case)):
+        yield Cure(
+            "Each project has its own rasterizer, under the same name and on no index. In the project's folder, "
+            "compile the one that it comes with. That needs nvcc",
+            Run("git submodule update --init --recursive"),
+            Install(("./submodules/diff-gaussian-rasterization",), afresh=True, alone=True, isolated=False),
+        )
     elif missing.path == "apex.amp":
         yield Cure(
             "Apex has dropped amp, and is on no index. Remove it, since most programs then use PyTorch's "
@@ -138,6 +147,10 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
         yield Cure("Install the releases that the project names, or those of its time")
     else:
         yield from _newer_caller(case)
+
+
+def _renders_gaussians(case: Case) -> bool:
+    return "gaussian-splatting" in programs_in(case.stack)
 
 
 def _newer_caller(case: Case) -> Iterator[Cure]:
@@ -202,6 +215,10 @@ def _fitting_release(case: Case) -> Iterator[Cure]:
         yield Cure("PyYAML before 6.0.1 cannot be built with Cython 3. Use a later one", Dependency("pyyaml>=6.0.1"))
         summary = "If another package insists on PyYAML 5, build that with the older Cython, then repeat your install"
         yield Cure(summary, Install(("cython<3", "setuptools", "wheel")), Install(("pyyaml==5.4.1",), isolated=False))
+    elif name == "Triton":
+        older = Dependency("triton-windows<3.3" if case.stack.on_windows else "triton<3.3")
+        note = "PyTorch 2.7 and later needs a newer one. There, update the caller: xformers needs to be 0.0.30 or later"
+        yield Cure("Go back to a Triton that lets a package rewrite a kernel's source", older, note=note)
     elif name == "ml_dtypes":
         accepted = accepted_range(case, "ml-dtypes")
         if case.message_has("'float8_e4m3b11'") and not accepted.lowest:

@@ -52,10 +52,10 @@ def missing_in_framework(stack: Stack) -> Iterator[Diagnosis]:
             module = symptom.details.get("module") or symptom.raised_by or ""
             owner, _, last = module.rpartition(".")
             missing = Missing("name", module, name) if name else Missing("module", owner, last)
-            traced = next((one for one in stack.failures if one.missing == missing), None)
+            traced = next((one for one in stack.failures if one.kind == "exception" and one.missing == missing), None)
             asker = traced.raised_in if traced and (traced.raised_in or traced.own_frame) else symptom.raised_by
             if traced and not (traced.raised_in or traced.own_frame) and name not in _BASIC_NAMES:
-                asker = None if asker == module else asker  # its only frame looked the name up
+                asker = None if asker == module.partition(".")[0] else asker  # its only frame looked the name up
             if traced and (mistake := naming_mistake(traced)):
                 yield structs.replace(mistake, explains=(symptom,))
                 return
@@ -208,7 +208,7 @@ def _in_class(missing: Missing, asker: str | None) -> _Answer | None:
 
 
 def _in_call(missing: Missing, asker: str | None, compiled: bool) -> _Answer | None:
-    if missing.kind == "signature" and not (asker or compiled) and not missing.owner.endswith(".__init__"):
+    if missing.kind == "signature" and not (asker or compiled) and not missing.owner.endswith((".__init__", "__new__")):
         return None  # but for making an object, a wrong number of arguments in one's own code is most often a slip
     how = f"the argument {missing.name}" if missing.name else "arguments"
     summary = f"{asker or 'The program'} calls {missing.owner}() with {how} that the installed release does not take"

@@ -19,13 +19,18 @@ def naming_mistake(failure: Failure) -> Diagnosis | None:
     summary = _mistake_in_words(failure, failure.missing) if failure.missing and not failure.raised_in else None
     if summary is None:
         return None
-    facts = ProjectModule(_project_folder(failure.missing))
+    facts = ProjectModule(_project_folder(failure.missing) or _hidden_package(failure))
     return Diagnosis(PROGRAM_ERROR, "likely", (failure.origin,), summary, facts=facts, impact=FATAL)
 
 
 def _project_folder(missing: Missing | None) -> str:
     top = missing.path.partition(".")[0] if missing and missing.kind == "module" else ""
     return top if top in _PROJECT_FOLDERS else ""
+
+
+def _hidden_package(failure: Failure) -> str:
+    found = re.search(r"; '(\w+)' is not a package", failure.origin.text)
+    return found[1] if found else ""
 
 
 def _mistake_in_words(failure: Failure, missing: Missing) -> str | None:
@@ -38,6 +43,8 @@ def _mistake_in_words(failure: Failure, missing: Missing) -> str | None:
             return f"The program imports {missing.path}, but the module is called {framework.name}"
     if top := _project_folder(missing):
         return f"Python does not find the project's own {missing.path}, or takes another {top} for the project's"
+    if hidden := _hidden_package(failure):
+        return f"Python takes a file {hidden}.py for the package {hidden}"
     suggested = re.search(r"Did you mean:? '(\w+)'", said)
     if suggested and _is_misspelt(missing.name.lower(), suggested[1].lower()):
         return f"The program writes {missing.name} where the name is {suggested[1]}"
