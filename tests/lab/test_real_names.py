@@ -35,8 +35,14 @@ pytestmark = pytest.mark.real
          "Replace huggingface-hub 0.34.4 with 0.25.2"),
         ("packaging==21.3", "from packaging.utils import InvalidName",
          "Replace packaging 21.3 with 23.2"),
+        ("transformers==4.57.1", "from transformers import AdamW",
+         "Replace transformers 4.57.1 with 4.49.0"),
+        ("transformers==4.51.3", "from transformers import Qwen3VLConfig",
+         "Replace transformers 4.51.3 with 4.57."),
+        ("diffusers==0.27.2 huggingface_hub==0.25.2", "from diffusers import FluxPipeline",
+         "Replace diffusers 0.27.2 with 0.30.0"),
     ],
-    ids=["url_quote", "escape", "soft_unicode", "proxies", "cached_download", "InvalidName"],
+    ids=["url_quote", "escape", "soft_unicode", "proxies", "cached_download", "InvalidName", "AdamW", "Qwen3VL", "Flux"],
 )  # fmt: skip
 def test_break(tmp_path, installed, code, step):
     python, log = tmp_path / "env/bin/python", tmp_path / "job.log"

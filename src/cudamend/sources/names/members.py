@@ -17,7 +17,7 @@ def presence(modules: Modules, sought: Missing, module: str) -> Presence | None:
     if sought.kind == "module":
         return modules.has_module(sought.path)
     if sought.kind == "name":
-        return modules.has_name(sought.owner, sought.name)
+        return modules.has_name(sought.owner, sought.name) or modules.in_lazy_package(sought.owner, sought.name)
     outer, _, method = sought.owner.partition(".")
     # Another release may define it in another file, and still offer it at the top.
     places = (modules.load(name) for name in (module, module.partition(".")[0]))

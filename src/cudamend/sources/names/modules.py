@@ -1,6 +1,7 @@
 """Looks for a module, for a name in a module, and for the definition that a name leads to."""
 
 import ast
+import re
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -97,7 +98,9 @@ class Modules:
         return [star for star in module.names.get("*", ()) if lazy or star.when != "for-types"]
 
     def _by_star(self, star: Binding, name: str, seen: tuple[str, ...]) -> Presence | None:
-        if star.source in seen:
+        # Nothing runs an import for type checkers, so one of the package's own may name a module that is not there.
+        is_own = star.source.partition(".")[0] == seen[-1].partition(".")[0]
+        if star.source in seen or (star.when == "for-types" and is_own and not self.exists(star.source)):
             return "lacks"
         source = self.load(star.source)
         listed = scope.exported(source.names) if source else None
@@ -123,6 +126,15 @@ class Modules:
         if isinstance(getter, Function):
             return None if scope.passes_on(getter) else "lacks"
         return "lacks" if for_types or stub else None
+
+    def in_lazy_package(self, owner: str, name: str) -> Presence | None:
+        """Judge a name that a lazy module does not list by whether any file of its package defines it."""
+        module = self.load(owner)
+        if not (module and scope.replaces_itself(module.tree)) or name in scope.strings(module.tree):
+            return None
+        defines = re.compile(rf"^ {{0,4}}(?:(?:class|def) {name}\b|{name}(?: ?:| =))".encode(), re.MULTILINE)
+        sources = (self.files.read(path) or b"" for path in self.files.sources(owner.partition(".")[0]))
+        return "perhaps" if any(name.encode() in source and defines.search(source) for source in sources) else "lacks"
 
     def definition(self, module: Module | None, path: str, depth: int = 0) -> Definition | None:
         """Follow a dotted name, as it is written in this module, to its class or function."""

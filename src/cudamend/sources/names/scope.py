@@ -101,7 +101,10 @@ def writes_own_names(tree: ast.Module) -> bool:
         if isinstance(statement, ast.ClassDef) or getattr(statement, "name", "") in ("__getattr__", "__dir__"):
             continue
         signs = ("globals",) if isinstance(statement, Function) else ("globals", "vars", "locals", "exec", "setattr")
-        calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
+        nodes = list(ast.walk(statement))
+        # Lazy modules pass globals()["__file__"] on, which only reads.
+        read = {node.value for node in nodes if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)}
+        calls = (node for node in nodes if isinstance(node, ast.Call) and node not in read)
         if any(dotted(call.func) in signs or dotted(call.func).endswith("__dict__.update") for call in calls):
             return True
     return False
