@@ -32,3 +32,11 @@ def test_it_is_found_in_few_of_240_releases(installed, first, last, expected):
 
     assert nearest(Releases(highest, passes), Version(installed)) == (expected and Version(expected))
     assert len(tried) <= (20 if expected else 26)
+
+
+def test_a_name_that_comes_back_in_the_next_major_is_taken_from_this_one():
+    def highest(floor, cut):
+        return max((one for one in ALL if floor <= one and (cut is None or one < cut)), default=None)
+
+    releases = Releases(highest, lambda version: not Version("0.19.0") <= version < Version("1.13.0"))
+    assert nearest(releases, Version("0.27.1")) == Version("0.18.3")

@@ -132,6 +132,8 @@ def unexplained(stack: Stack, found: list[Diagnosis]) -> Failure | None:
     known = (MESSAGES[kind] for kind in ending.messages if kind in MESSAGES and kind != NOISE.kind)
     least = DEGRADED if ending.about_gpu or any(not message.circumstantial for message in known) else FATAL
     least = PREDICTED if ending.kind == "complaint" else least
+    if ending.missing:  # no driver gives a package a name, though the name may have "device" or "cuda" in it
+        found = [one for one in found if one.cause not in DRIVER_CAUSES or _is_raised(stack, one)]
     if ending.kind == "build":  # compiling needs no GPU, so the warning that there is none explains nothing
         found = [one for one in found if {said.message for said in one.explains} != {NO_GPU_SEEN}]
     return None if any(one.impact >= least and one.severity == "error" for one in found) else ending

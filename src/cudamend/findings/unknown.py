@@ -36,6 +36,11 @@ def ruled_out(stack: Stack, failure: Failure) -> Iterator[str]:
         yield "The error does not mention the GPU or its libraries"
 
 
+def was_told_to_stop(failure: Failure) -> bool:
+    pattern = rf"\bsig(?:term|hup)\b|signal: (?:terminated|hangup)|caught signal 15\b|{SLURM_CANCELLED}"
+    return bool(re.search(pattern, failure.origin.text.lower()))
+
+
 def next_step(stack: Stack, failure: Failure) -> Cure:
     """Return the one command that would tell more."""
     again = "Run the job again with this set, and explain the whole log"
@@ -46,9 +51,9 @@ def next_step(stack: Stack, failure: Failure) -> Cure:
     if job := re.search(SLURM_CANCELLED, failure.origin.text.lower()):
         advice = "The job was ended from outside, as by scancel or a failed node. This shows why"
         return Cure(advice, Run(f"sacct -X -j {job[1]} -o State%40,Elapsed,NodeList"))
-    if re.search(r"\bSIG(?:TERM|HUP)\b|signal: (?:Terminated|Hangup)|Caught signal 15\b", failure.origin.text):
+    if was_told_to_stop(failure):
         return Cure(
-            "The job was told to stop: by `kill`, a scheduler, a terminal that closed, or a launcher after another of "
+            "Such a signal comes from `kill`, a scheduler, a terminal that closed, or a launcher after another of "
             "its processes failed. Explain the logs of those too, if there are any"
         )
     if re.search(r"KeyboardInterrupt|\bSIGINT\b", failure.origin.text):

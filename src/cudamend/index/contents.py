@@ -19,7 +19,7 @@ from cudamend.index.sizes import with_sizes
 from cudamend.index.uv import uv_pip
 
 _LARGEST_WHOLE_WHEEL = 100 << 20
-_LARGEST_SOURCE = 1 << 20  # a larger source package is seldom built without trouble
+_LARGEST_SOURCE = 2 << 20  # a larger source package is seldom built without trouble
 _LARGEST_UNPACKED = 64 << 20
 _CODE = (".py", ".pyi")
 

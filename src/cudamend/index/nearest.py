@@ -39,7 +39,12 @@ def nearest(releases: Releases, installed: Version) -> Version | None:
         later = _boundary(releases, installed, newest, newest)
         previous = releases.highest(_FIRST, installed)
         is_nearer = previous and _distance(previous, installed) < _distance(later, installed)
-        return previous if previous and is_nearer and releases.passes(previous) else later
+        if previous and is_nearer and releases.passes(previous):
+            return previous
+        # A name can come back with a new major release, which breaks much else.
+        own_major = Version(str(installed.major))
+        older = _going_down(releases, own_major, installed) if later.major != installed.major else None
+        return _boundary(releases, *older, older[0]) if older else later
     if older := _going_down(releases, _FIRST, installed):
         return _boundary(releases, *older, older[0])
     between = _going_down(releases, installed, newest) if newest and newest > installed else None

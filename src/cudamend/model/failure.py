@@ -56,8 +56,9 @@ class Lookup(Struct, frozen=True, omit_defaults=True):
     asker_release: str | None = None
     asker_module: str | None = None
     still_asked: bool = True  # false if the asker's installed files nowhere use the name
+    hidden_by: str | None = None  # a file beside the script, which Python imports in the module's place
 
     @property
     def is_outdated(self) -> bool:
         """Whether these files cannot have raised the error."""
-        return self.presence == "has" or not self.still_asked
+        return not self.hidden_by and (self.presence == "has" or not self.still_asked)

@@ -16,7 +16,7 @@ _ATTEMPTS_SHOWN = 3
 _WORDS: dict[Fate, str] = {
     "failed": "failed", "crashed": "crashed", "killed": "killed from outside", "exited": "exited with an error code",
     "busy": "still at its own work", "silent": "no error and no timeout in these logs",
-    "stopped": "stopped by the launcher", "backend-error": "got an error from the library that joins the ranks",
+    "stopped": "told to stop", "backend-error": "got an error from the library that joins the ranks",
     "waiting": "waiting", "timed-out": "timed out", "lost-peer": "lost another rank",
 }  # fmt: skip
 

@@ -11,6 +11,7 @@ from cudamend.findings.packages.arm_builds import no_wheel_has_cuda
 from cudamend.findings.packages.cpu_builds import CPU_ONLY_PACKAGE
 from cudamend.findings.program.job_script import ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND
 from cudamend.frameworks import FRAMEWORKS
+from cudamend.findings.unknown import was_told_to_stop
 from cudamend.model.job import in_words
 from cudamend.model.merge import EXAMINED_MACHINE
 from cudamend.model.report import Evidence, Finding, Remedy, Report, UnknownFailure
@@ -60,6 +61,8 @@ def headline(report: Report, stack: Stack) -> tuple[str, bool] | None:
             return "This text shows an error, but not whether it ended the job.", False
         if stack.ending and stack.ending.kind == "complaint":
             return "This text speaks of a failure, but shows no error that says why.", False
+        if stack.ending and was_told_to_stop(stack.ending):
+            return "The job was told to stop, and this text does not say why.", False
         return "Something failed, and cudamend cannot tell why.", False
     if not report.recognised:
         return "Nothing in this text is a GPU fault that cudamend knows.", False
@@ -127,6 +130,8 @@ def unknown_heading(stack: Stack) -> str:
         return "The program says that it went on another way after this error"
     if stack.ending and stack.ending.may_be_caught:
         return "Training follows this error, so either the program caught it or its output is out of order"
+    if stack.ending and was_told_to_stop(stack.ending):
+        return "This line shows it"
     is_complaint = stack.ending and stack.ending.kind == "complaint"
     return "This is not explained" if is_complaint else "This error is not one that cudamend knows"
 

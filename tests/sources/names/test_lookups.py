@@ -70,7 +70,14 @@ def test_a_name_in_a_module(tmp_path, code, others, presence):
 
 @pytest.mark.parametrize(
     ("files", "presence"),
-    [({"x.py": ""}, "has"), ({"x/a.py": ""}, "has"), ({}, "lacks"), ({"__init__.py": "sys.meta_path.append(f)"}, None)],
+    [
+        ({"x.py": ""}, "has"),
+        ({"x/a.py": ""}, "has"),
+        ({}, "lacks"),
+        ({"__init__.py": "sys.meta_path.append(f)"}, None),
+        ({"__init__.py": LAZY.format("y")}, "lacks"),
+        ({"__init__.py": LAZY.format("y") + "\nALIASES = ['x']"}, None),
+    ],
 )
 def test_a_submodule(tmp_path, files, presence):
     found = lookup(tmp_path, Missing("module", "lib", "x"), files)

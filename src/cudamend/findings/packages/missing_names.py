@@ -16,7 +16,7 @@ from cudamend.findings.fault import FATAL, FROM_SYMBOLS, Diagnosis, Fault, rule
 from cudamend.findings.messages.noise import NOISE
 from cudamend.findings.messages.packages import MISSING_NAME
 from cudamend.findings.packages.dependencies import DEPENDENCY_ABSENT, DEPENDENCY_OF_OTHER_RELEASE
-from cudamend.findings.packages.mixed_files import LEFTOVER_FILES
+from cudamend.findings.packages.mixed_files import LEFTOVER_FILES, PACKAGE_HIDDEN
 from cudamend.findings.packages.version_checks import failed_version_check
 from cudamend.findings.program.exceptions import PROGRAM_ERROR
 from cudamend.findings.program.naming_mistakes import naming_mistake
@@ -79,6 +79,8 @@ def missing_elsewhere(ending: Failure | None) -> Iterator[Diagnosis]:
     if not ending.lookup and _is_the_programs_own(ending, missing):
         summary = f"{missing.owner} is part of the program itself, and does not have {missing.name}"
         summary = summary if missing.name else f"{missing.owner}() is the program's own, and is called wrongly"
+        if missing.kind == "name" and missing.owner in modules.DISTRIBUTIONS:
+            summary += f". If the installed {missing.owner} is meant, give your folder another name"
         answer: _Answer | None = PROGRAM_ERROR, "likely", summary, None, ()
     elif (missing.kind == "module" and (not missing.owner or COMPILED_MODULE.fullmatch(missing.name))) or (
         missing.kind == "name" and _OWN_EXTENSION.fullmatch(missing.name) and not frameworks.hosting(missing.owner)
@@ -99,6 +101,17 @@ def missing_elsewhere(ending: Failure | None) -> Iterator[Diagnosis]:
 def _diagnosis(answer: _Answer, failure: Failure, *explains: Symptom) -> Diagnosis:
     fault, confidence, summary, subject, others = answer
     lookup, evidence = failure.lookup, [failure.origin]
+    if lookup and lookup.hidden_by:
+        summary = f"{lookup.hidden_by} is imported in place of the installed {lookup.provider}"
+        return Diagnosis(
+            PACKAGE_HIDDEN,
+            "likely",
+            (failure.origin,),
+            summary,
+            facts=MissingName(failure.missing),
+            explains=explains,
+            impact=FATAL,
+        )
     if lookup and (lookup.is_outdated or (lookup.presence == "lacks" and lookup.asker != lookup.provider)):
         fault, confidence, summary, subject, others = _from_files(answer, lookup)
         state = "has" if lookup.presence == "has" else "lacks"

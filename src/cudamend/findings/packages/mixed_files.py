@@ -13,6 +13,7 @@ from cudamend.findings.messages.libraries import TORCH_DLL_NOT_LOADED
 from cudamend.findings.messages.packages import MISSING_NAME, PROCEDURE_NOT_FOUND, REGISTERED_TWICE, UNDEFINED_SYMBOL
 from cudamend.model.actions import Install, RunCudamend, Uninstall
 from cudamend.model.goals import IntactFramework, OneCopy
+from cudamend.model.message import Message, wording
 from cudamend.model.stack import Copy, Origin, Stack
 
 _OWNED_BY_ROOT = ("/usr/", "/opt/")
@@ -27,10 +28,15 @@ TWO_COPIES = Fault(
     "_ZN10tensorflow8OpKernel11TraceStringEv",
 )  # fmt: skip
 LEFTOVER_FILES = Fault(
-    "leftover-files", "mixed-install", "The framework's files are incomplete, or from two releases",
+    "leftover-files", "mixed-install", "A package's files are incomplete, or from two releases",
     "An interrupted upgrade, pip on top of conda, or removing one of two distributions that share a folder leaves a "
     "package whose parts do not fit.",
     example="AttributeError: module 'onnxruntime' has no attribute 'InferenceSession'",
+    messages=[Message(
+        "extension-of-other-release",
+        wording("extension was built for another version of Pillow", before=r"Error: The \w+ ", dependency="PIL"),
+        order=391,
+    )],
     suspect_in={REGISTERED_TWICE: 3, PROCEDURE_NOT_FOUND: 1, TORCH_DLL_NOT_LOADED: 1},
 )  # fmt: skip
 REPAIR_INTERRUPTED = Fault(
@@ -40,10 +46,10 @@ REPAIR_INTERRUPTED = Fault(
     example=".cudamend/1.unfinished: holds the journal of a repair that did not finish", from_text=False,
 )  # fmt: skip
 PACKAGE_HIDDEN = Fault(
-    "package-hidden", "code-or-data", "A file of the framework's name hides the framework",
+    "package-hidden", "code-or-data", "A file of a package's name hides that package",
     "Python looks in the script's folder and on PYTHONPATH before it looks at installed packages, so a torch.py there "
     "is what `import torch` gets. Rename the file.",
-    example="project/torch.py: is imported in its place", from_text=False,
+    example="ImportError: cannot import name 'SystemRandom' from 'random' (/home/user/project/random.py)",
     advice="Rename that file, and delete its copy in __pycache__",
 )  # fmt: skip
 
@@ -132,7 +138,8 @@ def _reinstall(case: Case) -> Iterator[Cure]:
     subject = case.diagnosis.subject or ""
     name = modules.DISTRIBUTIONS.get(subject)
     own_modules = (module for one in frameworks.FRAMEWORKS.values() for module in (*one.modules, *one.partners))
-    is_other_package = case.diagnosis.fact(MissingName).missing and not frameworks.hosting(subject)
+    names_package = case.diagnosis.fact(MissingName).missing or subject in case.details("dependency")
+    is_other_package = names_package and not frameworks.hosting(subject)
     if case.framework and not (is_other_package and subject not in own_modules):
         yield Cure("", IntactFramework())
         yield Cure("Start from a new virtual environment")

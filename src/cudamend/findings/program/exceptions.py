@@ -12,6 +12,7 @@ from cudamend.findings.fault import FATAL, Diagnosis, Fault
 from cudamend.findings.messages.compilers import NVRTC_COMPILE_ERROR
 from cudamend.findings.messages.memory import WORKER_DIED
 from cudamend.findings.messages.noise import NOISE
+from cudamend.findings.program.job_inputs import ADVICE
 from cudamend.model.actions import SetVariable
 from cudamend.model.stack import Failure, Stack
 
@@ -20,11 +21,13 @@ _BY_ERROR = {
         "Download or make the file that the failing line opens, or correct its path. A relative path counts from "
         "the folder in which you start the program"
     ),
-    r"Unicode(?:En|De)codeError: '(?:charmap|gbk|cp\d+|ascii)' codec": Cure(
+    r"Unicode(?:En|De)codeError: '(?:charmap|gbk|cp\d+|ascii)' codec|'latin-1' codec can't encode character '": Cure(
         "Have Python read and write text as UTF-8, whatever the system's language is", SetVariable("PYTHONUTF8", "1")
     ),
-    r"(?i)address already in use|WinError 10048": Cure(
-        "Another process listens on that port, often an earlier run of this program. End it, or choose another port"
+    r"(?i)address already in use|WinError 10048": Cure(ADVICE["port"]),
+    r"'utf-8' codec can't decode": Cure(
+        "The file is not in UTF-8. Save it so, or open it with its own encoding, such as encoding='latin-1', or "
+        "'utf-16' if the byte is 0xff. If it is no text at all, correct the path"
     ),
 }
 

@@ -22,6 +22,9 @@ JOB_INPUT_MESSAGE = Message(
     wording("NewRandomAccessFile failed to Create/Open", mistake="path"),
     wording("No such file or directory", before=r"Not.?Found(?:Error)?: .{0,250}\S; ", mistake="path"),  # TensorFlow's
     wording("can't open file", after=r" '[^']{1,300}': \[Errno 2\]", mistake="path"),
+    wording("error while attempting to bind on address", after=r".{0,80}(?:in use|only one usage)", mistake="port"),
+    wording("cannot execute: required file not found", before=r"\.(?:sh|py): ", mistake="line-endings"),
+    wording("bad interpreter", before=r"\^M: ", mistake="line-endings"),
     wording("Parent directory", after=r" \S{1,300} does not exist", mistake="folder"),
     wording("attempted relative import with no known parent package", mistake="module"),
     wording("corrupted record at", "truncated record at", mistake="records"),
@@ -44,6 +47,8 @@ ADVICE = {
     "of the program that reads it",
     "path": "Correct the path. A relative one starts from the folder in which the job is started. Write it with "
     "forward slashes",
+    "port": "Another process listens on that port, often an earlier run of this program. End it, or choose another port",
+    "line-endings": "Save the script with Unix line endings, and see that the program in its first line exists",
     "folder": "Make that folder before the job saves into it",
     "module": "That file is part of a package. Start it from the folder above the package, as `python -m PACKAGE.FILE` "
     "without .py",

@@ -1,10 +1,13 @@
 """A missing name that is a mistake in the program's own code, and no mismatch of releases."""
 
 import re
+import sys
 
 from cudamend import frameworks
+from cudamend.catalog import modules
 from cudamend.findings.facts import ProjectModule
 from cudamend.findings.fault import FATAL, Diagnosis
+from cudamend.findings.packages.mixed_files import PACKAGE_HIDDEN
 from cudamend.findings.program.exceptions import PROGRAM_ERROR
 from cudamend.model.failure import Missing
 from cudamend.model.stack import Failure
@@ -16,11 +19,21 @@ _PROJECT_FOLDERS = ("src", "lib", "utils", "util", "models", "model", "data", "d
 
 def naming_mistake(failure: Failure) -> Diagnosis | None:
     """Diagnose a misspelt name, a framework imported by a wrong name, or a script that hides a package."""
+    if failure.missing and (path := _file_of_known_name(failure, failure.missing)):
+        hides = f"Python imports your {path} as {failure.missing.owner}, which hides the package of that name"
+        return Diagnosis(PACKAGE_HIDDEN, "likely", (failure.origin,), hides, impact=FATAL)
     summary = _mistake_in_words(failure, failure.missing) if failure.missing and not failure.raised_in else None
     if summary is None:
         return None
     facts = ProjectModule(_project_folder(failure.missing) or _hidden_package(failure))
     return Diagnosis(PROGRAM_ERROR, "likely", (failure.origin,), summary, facts=facts, impact=FATAL)
+
+
+def _file_of_known_name(failure: Failure, missing: Missing) -> str | None:
+    """Return the program's own file that the message names, if a well-known module has its name."""
+    is_known = missing.owner in sys.stdlib_module_names or missing.owner in modules.DISTRIBUTIONS
+    named = re.search(rf"' \(([^()]*[\\/]{re.escape(missing.owner)}\.py)\)", failure.origin.text) if is_known else None
+    return named[1] if named and not re.search(r"(?i)-packages|[\\/]lib(?:64)?[\\/]", named[1]) else None
 
 
 def _project_folder(missing: Missing | None) -> str:

@@ -79,6 +79,10 @@ class NameSearch:
                 raise Unresolvable(f"{name} {found} {quality}, but {objection}")
         if found is None:
             raise Unresolvable(_none_found(name, quality, tried, str(context.target.python.series)))
+        low, high = sorted((found, installed))
+        between = sorted((one for one in tried if low < one < high), reverse=found > installed)
+        if between and tried[between[0]] is None:  # then the search has gone past the release that it was after
+            raise Unresolvable(f"{name} {found} {quality}, but {between[0]}, which is nearer, could not be read")
         requirement = f"{name}=={found}"
         try:
             plan = plan_packages(context, (), Demands(requirements={requirement: Wanted(None, "")}))

@@ -18,6 +18,7 @@ _HEADING = "Traceback (most recent call last)"
 _OUTERMOST_FRAME = r'File "(?!<string>|<stdin>)[^"]{1,400}", line \d+, in (?:<module>|_run_module_as_main)'
 _SEVERAL_PROCESSES = r"\brank|_rank|distributed|nccl|srun|\bmpi|horovod|subprocess|multiprocess"
 _STOPS_EVERY_TIME = r"\s*(?:Import|ModuleNotFound|Syntax|Indentation|Name)Error: "
+_EXCEPTION = r"[\w.]{0,200}(?:Error|Exception): "
 _OPENING_LINES = 16
 _LINES_COMPARED = 4  # only the first of those, since a run may fail before it has printed them all
 _WORDS_COMPARED = 5
@@ -56,6 +57,8 @@ def _starts(lines: list[tuple[int, str]]) -> list[int]:
     for end, next_end in pairwise([*ends, len(lines)]):
         scripts.add(_script(texts, end))
         again = [index for index in range(end, next_end) if shapes[index] in opening]
+        if again and re.match(_EXCEPTION, texts[again[0]]):  # it repeats a warning with which the file opens
+            continue
         # Another script is the next step of one job, and may fail only because this one did.
         if len({shapes[index] for index in again}) * 2 > len(opening) and _script(texts, next_end) in scripts:
             starts.add(again[0])

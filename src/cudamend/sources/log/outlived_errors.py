@@ -20,7 +20,7 @@ _SCRIPT = r'("[^"]*"), line \d+, in <module>'
 # An exception's own text may offer a fallback too, but not in this form. One to the CPU is what the user wants ended.
 _FALLS_BACK = re.compile(
     r"\b(?:(?:falling|fell|will fall) back|(?:trying|using) (?:the next|another)|(?:continuing|proceeding) without"
-    r"|skipping (?:it|this|sample|batch|file|image)|using \w+ instead)\b(?!.{0,30}\bcpu\b)"
+    r"|skipping (?:\w+ )?(?:it|this|sample|batch|file|image)|using \w+ instead)\b(?!.{0,30}\bcpu\b)"
 )
 _USES_ANOTHER = re.compile(r"[.;] using (?!(?:the )?cpu\b)\w+\.?$")
 _NEW_REQUEST = r"\bgot prompt\b"  # ComfyUI's

@@ -76,7 +76,7 @@ _TRAITS: dict[Trait, Clue] = {
         ("build", "failed to solve", "executor failed"),
     ),
     "container": (
-        r"docker(?![\w/ ]{0,12}\??:? (?:no|none)\b)|(?<![\w./-])containers?\b(?![._(]| localhost)"
+        r"docker(?![\w/ ]{0,12}\??:? (?:no|none)\b)|(?<![\w./-])(?<!import )containers?\b(?![._(]| localhost)"
         r"|\b[a-z]{2}cr\.io/|/usr/local/nvidia/lib|root@[0-9a-f]{12}\b|nvidia-container-|--runtime[ =]nvidia"
         r"|--gpus[ =]all|(?:base|official|ngc|cuda|latest|-devel|-runtime) image|image built|\blxc\b"
         rf"|{'|'.join(_CONTAINER_WORDS)}",

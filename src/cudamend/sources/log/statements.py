@@ -54,8 +54,19 @@ def is_happening(paste: Paste, span: Span) -> bool:
         or _UNDER_A_CONDITION.search(paste.before(span[0], 200))
         or _IN_A_SAMPLE.search(paste.before(span[0], min(300, span[0] - paste.line_span(span[0])[0])))
         or _is_listed(paste, span[0])
+        or _is_in_a_chat(paste, span[0])
         or re.match(r"['\"] in ", paste.lower[span[1] : span[1] + 5])
     )
+
+
+def is_chat(paste: Paste) -> bool:
+    """Whether a program logs the turns of a chat here. Alone, "[user]" may be the byline of a reply."""
+    return "[assistant]" in paste.lower
+
+
+def _is_in_a_chat(paste: Paste, start: int) -> bool:
+    lead = paste.before(start, min(300, start - paste.line_span(start)[0]))
+    return ("[user]" in lead or "[assistant]" in lead) and is_chat(paste)
 
 
 def _is_listed(paste: Paste, start: int) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cudamend.sources.log.hardware import SMI_HEADER, SMI_ROW
 from cudamend.sources.log.paste import Paste, Span
+from cudamend.sources.log.statements import is_chat
 
 _NAME = r"(?<![\w.-])@?([a-z][\w-]{1,38})"
 _DATE = r"(?:on )?(?:[a-z]{3,9}\.? \d\d?|\d\d? [a-z]{3,9}|\d{4}-\d\d-\d\d|(?:\w+ ){1,2}ago|yesterday|last \w+)"
@@ -16,7 +17,6 @@ _BYLINES = (
     (rf"{_NAME}(?: <\S{{1,80}}>)? wrote:", " wrote:"),
 )
 _UNNAMED_USER = r"(?<!\S)(?<![=,(] )\[(user_?(?:\d{1,9}|[a-z])?)\](?![^\s:])", "[user"  # but no list or index in code
-_CHAT_ROLES = ("[assistant]", "[system]")  # beside these, "[user]" is a turn of a chat that a program logs
 _REPLIES_HEADING = r"most upvoted comments|top comments|\b\d+ answers?\b sorted by"
 _SOMEONE_ELSE = (
     r"\b(?:same (?:\w+ )?(?:issue|problem|error|thing) (?:here|for me)|same here|me too"
@@ -66,8 +66,7 @@ def divide(paste: Paste, faults: list[int]) -> Division:
 def _posts(paste: Paste) -> list[_Post]:
     starts: dict[int, str | None] = {0: None}
     starts.update((match.start(), None) for match in paste.find(_REPLIES_HEADING, ("comments", "sorted by")))
-    is_chat = any(role in paste.lower for role in _CHAT_ROLES)
-    for pattern, needs in _BYLINES if is_chat else (_UNNAMED_USER, *_BYLINES):
+    for pattern, needs in _BYLINES if is_chat(paste) else (_UNNAMED_USER, *_BYLINES):
         starts.update((match.start(), match[1]) for match in paste.find(pattern, needs))
     handles = [
         match

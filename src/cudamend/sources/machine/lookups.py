@@ -60,6 +60,8 @@ def look_up(failure: Failure, search_path: Sequence[str]) -> Lookup | None:
     if not (module and presence and provider):
         return None
     found = Lookup(sought, presence, module, str(files.on_disk(file)), provider.name, _release(provider))
+    if presence != "lacks" and (own_file := _hiding_file(failure, module.partition(".")[0])):
+        return structs.replace(found, hidden_by=own_file)
     if asker is None:
         return found
     still_asked = bool(users) or asker.name == provider.name
@@ -79,10 +81,24 @@ def _is_about_something_else(failure: Failure) -> bool:
     return bool(elsewhere) or any(sign in text for sign in ("partially init", "multiple values", "not a package"))
 
 
-def _own_file(failure: Failure) -> bytes | None:
+def _own_path(failure: Failure) -> tuple[str, str]:
+    """Return the folder and the name of the program's innermost file."""
     named = re.search(r'File "([^"]+\.py)"', failure.own_frame.text) if failure.own_frame else None
-    folder, name = os.path.split(named[1] if named else "")
+    return os.path.split(named[1] if named else "")
+
+
+def _own_file(failure: Failure) -> bytes | None:
+    folder, name = _own_path(failure)
     return Files([folder or "."]).read(name) if name else None
+
+
+def _hiding_file(failure: Failure, top: str) -> str | None:
+    """Return the module of this name beside the script. Inside a package, such a file hides nothing."""
+    folder, name = _own_path(failure)
+    if not name or os.path.exists(os.path.join(folder, "__init__.py")):
+        return None
+    files = (os.path.join(folder, f"{top}.py"), os.path.join(folder, top, "__init__.py"))
+    return next(filter(os.path.isfile, files), None)
 
 
 def _nearest_file(modules: Modules, sought: Missing, module: str) -> str:

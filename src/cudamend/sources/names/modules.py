@@ -127,6 +127,15 @@ class Modules:
             return None if scope.passes_on(getter) else "lacks"
         return "lacks" if for_types or stub else None
 
+    def below_lazy_package(self, name: str) -> Presence | None:
+        """Judge a module without a file. A lazy package replaces itself, but names any submodule that it makes up."""
+        parent, _, last = name.rpartition(".")
+        if parent and not self.exists(parent):
+            return self.below_lazy_package(parent)
+        module = self.load(parent) if parent else None
+        is_lazy = module and scope.replaces_itself(module.tree)
+        return "lacks" if module and is_lazy and last not in scope.strings(module.tree) else None
+
     def in_lazy_package(self, owner: str, name: str) -> Presence | None:
         """Judge a name that a lazy module does not list by whether any file of its package defines it."""
         module = self.load(owner)
