@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import commands, first
+from support import commands, errors, first
 
 import cudamend
 
@@ -61,7 +61,7 @@ def test_an_error_after_another_command_refused_its_arguments(error, code):
 )
 def test_a_job_that_was_told_to_stop_made_no_mistake(text):
     report = cudamend.explain(text)
-    assert (report.exit_code, "told to stop" in report.unknown_failure.next_check.summary) == (3, True)
+    assert (report.exit_code, "Such a signal" in report.unknown_failure.next_check.summary) == (3, True)
 
 
 def test_a_closed_queue_only_follows_from_the_real_error():
@@ -77,8 +77,8 @@ def test_the_last_request_that_failed_counts():
 
 
 def test_but_not_after_a_crash_in_a_kernel():
-    errors = ("an illegal memory access was encountered", "CUBLAS_STATUS_EXECUTION_FAILED when calling cublasSgemm")
-    text = "".join(f"got prompt\n{raised(f'RuntimeError: CUDA error: {error}')}" for error in errors)
+    said = ("an illegal memory access was encountered", "CUBLAS_STATUS_EXECUTION_FAILED when calling cublasSgemm")
+    text = "".join(f"got prompt\n{raised(f'RuntimeError: CUDA error: {error}')}" for error in said)
     assert "illegal memory" in first(text.replace("<module>", "execute")).evidence[0].text
 
 
@@ -127,3 +127,56 @@ def test_a_package_of_another_release(error, installs):
 def test_a_name_that_a_part_of_a_framework_lacks_is_no_damage_without_frames():
     error = "AttributeError: module 'tensorflow.python.framework.ops' has no attribute '_TensorLike'"
     assert first(error).code == "dependency-of-other-release"
+
+
+def test_a_name_that_the_framework_removed_is_rewritten_before_it_goes_back():
+    error = "ModuleNotFoundError: No module named 'torchvision.transforms.functional_tensor'"
+    edit, search, *_ = first(raised(error, "/v/site-packages/basicsr/data/degradations.py")).remedies
+    assert ("torchvision.transforms.functional" in edit.summary, "fix --from" in search.commands[0]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("module", "path", "code"),
+    [
+        ("random", "/project/random.py", "package-hidden"),
+        ("random", "/usr/lib/python3.8/random.py", "dependency-of-other-release"),
+        ("helpers", "/project/helpers.py", "program-error"),
+    ],
+)
+def test_a_file_with_the_name_of_a_well_known_module(module, path, code):
+    assert first(raised(f"ImportError: cannot import name 'pick' from '{module}' ({path})")).code == code
+
+
+def test_a_missing_name_does_not_follow_from_a_missing_driver():
+    start = "E cuda_driver.cc:271] failed call to cuInit: CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected\n"
+    error = "ImportError: cannot import name 'clear_device_cache' from 'accelerate.utils.memory'"
+    found = errors(start + raised(error, "/v/site-packages/peft/utils/loftq_utils.py"))
+    assert "dependency-of-other-release" in found
+
+
+def test_an_error_in_a_turn_of_a_chat_was_not_raised():
+    chat = "[user] what does RuntimeError: CUDA out of memory mean?\n[assistant] Your batch is too large.\n"
+    assert (errors(chat), first(chat + raised("KeyError: 1")).code) == ([], "program-error")
+
+
+def test_an_exception_that_repeats_the_opening_warning_starts_no_run():
+    said = "The _imaging extension was built for another version of Pillow or PIL:\nCore version: 10.4.0\n"
+    report = cudamend.explain(f"Image.py:112: RuntimeWarning: {said}" + raised(f"ImportError: {said}"))
+    assert (report.findings[0].code, report.stack.get("appended_runs")) == ("leftover-files", None)
+
+
+def test_an_imported_class_shows_no_container():
+    text = raised("ModuleNotFoundError: No module named 'timm'").replace("step()", "from .base import Container, Node")
+    assert first(text).remedies[0].where == ()
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("ERROR: [Errno 98] error while attempting to bind on address ('::', 80): address already in use", "port"),
+        ("bash: ./go.sh: cannot execute: required file not found", "line endings"),
+        ("bash: ./go.sh: /bin/bash^M: bad interpreter: No such file or directory", "line endings"),
+    ],
+)
+def test_errors_without_a_traceback(line, advice):
+    assert advice in first(line).remedies[0].summary

@@ -42,7 +42,8 @@ pytestmark = pytest.mark.real
         ("diffusers==0.27.2 huggingface_hub==0.25.2", "from diffusers import FluxPipeline",
          "Replace diffusers 0.27.2 with 0.30.0"),
     ],
-    ids=["url_quote", "escape", "soft_unicode", "proxies", "cached_download", "InvalidName", "AdamW", "Qwen3VL", "Flux"],
+    ids=["url_quote", "escape", "soft_unicode", "proxies", "cached_download", "InvalidName",
+         "AdamW", "Qwen3VL", "Flux"],
 )  # fmt: skip
 def test_break(tmp_path, installed, code, step):
     python, log = tmp_path / "env/bin/python", tmp_path / "job.log"

@@ -54,7 +54,8 @@ def fix(
     machine = Machine(python)
     report, stack = command.fix(machine, options, TerminalConversation(yes, as_json, f"Plan for {machine.python}:"))
     same_python = f" --python {native.quote(python)}" if python else ""
-    console.finish(report, as_json, lambda screen: repair.fixed(screen, report, stack, same_python))
+    same_logs = "".join(f" --from {native.quote(log)}" for log in logs)
+    console.finish(report, as_json, lambda screen: repair.fixed(screen, report, stack, same_python, same_logs))
 
 
 @click.command(short_help="Take the last repair back.")

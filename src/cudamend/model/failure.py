@@ -56,6 +56,7 @@ class Lookup(Struct, frozen=True, omit_defaults=True):
     asker_release: str | None = None
     asker_module: str | None = None
     still_asked: bool = True  # false if the asker's installed files nowhere use the name
+    undecided: bool = False  # the files cannot tell, so only the log says that the name is missing
     hidden_by: str | None = None  # a file beside the script, which Python imports in the module's place
 
     @property

@@ -57,8 +57,8 @@ def plan(screen: Screen, planned: Plan, heading: str) -> str:
     return "\n".join([*lines, *sentences(screen, planned.notes, "warning")])
 
 
-def fixed(screen: Screen, report: FixReport, stack: Stack, same_python: str) -> str:
-    """Render how `fix` ended. `same_python` is the user's --python option, if any, for the suggested commands."""
+def fixed(screen: Screen, report: FixReport, stack: Stack, same_python: str, same_logs: str = "") -> str:
+    """Render how `fix` ended. The suggested commands repeat the user's --python and --from options."""
     lines: list[str] = []
     errors = [finding.summary for finding in report.findings if finding.severity == "error"]
     if report.result == "repaired":
@@ -82,7 +82,7 @@ def fixed(screen: Screen, report: FixReport, stack: Stack, same_python: str) -> 
         lines += ["", *screen.paragraph(heading, bold=True), *steps(screen, report.withheld)]
         lines += _edit(() if report.steps else report.edit)
         lines += sentences(screen, report.notes, "warning")
-        lines.append(printable(f"  To allow that: {screen.program} fix{same_python} --change-versions"))
+        lines.append(printable(f"  To allow that: {screen.program} fix{same_python}{same_logs} --change-versions"))
     elif not report.steps:
         lines += sentences(screen, report.notes, "warning")
     lines += ["", *sentences(screen, report.problems, "error")] if report.problems else []

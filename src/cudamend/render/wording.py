@@ -10,8 +10,8 @@ from cudamend.findings.memory.gpu import MEMORY_TAKEN_AT_START
 from cudamend.findings.packages.arm_builds import no_wheel_has_cuda
 from cudamend.findings.packages.cpu_builds import CPU_ONLY_PACKAGE
 from cudamend.findings.program.job_script import ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND
-from cudamend.frameworks import FRAMEWORKS
 from cudamend.findings.unknown import was_told_to_stop
+from cudamend.frameworks import FRAMEWORKS
 from cudamend.model.job import in_words
 from cudamend.model.merge import EXAMINED_MACHINE
 from cudamend.model.report import Evidence, Finding, Remedy, Report, UnknownFailure

@@ -9,6 +9,8 @@ from native import needs_gcc
 from repairs import User, contents
 from support import run
 
+from cudamend.index.contents import open_release
+
 pytestmark = [pytest.mark.slow, needs_gcc]
 OLD, NEW = "def quote(): ...", "def escape(): ..."
 
@@ -99,3 +101,29 @@ def test_a_stated_requirement_is_installed(patient):
     patient.install("numpy")
     report = patient.fix("ImportError: Numba needs NumPy 1.26 or less")
     assert ([step.summary for step in report.steps], report.exit_code) == (["Replace numpy 2.3.0 with 1.26.4"], 0)
+
+
+def test_a_file_beside_the_script_that_hides_the_package(broken, tmp_path):
+    (tmp_path / "lib.py").touch()
+    (tmp_path / "job.py").write_text("import lib\nlib.escape()")
+    log = subprocess.run([broken.python, tmp_path / "job.py"], capture_output=True, text=True).stderr
+    report = broken.fix(log)
+    assert (report.result, "package-hidden" in [one.code for one in report.findings]) == ("unchanged", True)
+
+
+def test_the_log_is_believed_where_the_files_compute_their_names(patient):
+    offer(patient, "lib", "globals().update({})", "1.0")
+    offer(patient, "lib", OLD, "1.1")
+    patient.install("lib==1.0")
+    assert [step.summary for step in patient.fix(log_of(patient, "from lib import quote")).steps] == [
+        "Replace lib 1.0 with 1.1"
+    ]
+
+
+def test_an_answer_beyond_a_release_that_cannot_be_read_is_refused(broken, monkeypatch):
+    def unreadable(pin, *others):
+        return None if pin.version == "1.2.1" else open_release(pin, *others)
+
+    monkeypatch.setattr("cudamend.planner.repair.missing_names.open_release", unreadable)
+    report = broken.fix(log_of(broken))
+    assert (report.result, "1.2.1, which is nearer, could not be read" in report.problems[0]) == ("unchanged", True)

@@ -1,5 +1,6 @@
 """A change of PyTorch respects the packages beside it: add-ons, NVIDIA's wheels, and those that use them."""
 
+import subprocess
 import sys
 
 import pytest
@@ -36,10 +37,10 @@ class Shop:
             self.index.wheel(f"nvidia-cudnn-cu{major}", cudnn, files=second)
             self.index.wheel(f"nvidia-nccl-cu{major}", "2.0", files={"nvidia/nccl/lib/libnccl.so.2": cuda * int(major)})
         self.index.wheel("cuda-toolkit", "13.2", ["nvidia-cuda-runtime; extra == 'cudart'"])
-        self.torch("2.16.0", "13.2", "2026-12-17")
-        self.torch("2.10.0", "12.8", "2026-01-21")
+        self.torch("2.16.0", "13.2", "2026-12-17", "def added_later(): ...")
+        self.torch("2.10.0", "12.8", "2026-01-21", "def removed_later(): ...")
 
-    def torch(self, version, cuda, day):
+    def torch(self, version, cuda, day, code=""):
         folder, (runtime, place, _) = self.patient._scratch(), _WHEELS[cuda]
         home, needs = folder / "torch", self.folders[cuda]
         self.core = library(home / "lib/libtorch_cuda.so", fatbin("sm_75 sm_80 sm_90 sm_120"), needs=needs)
@@ -47,7 +48,7 @@ class Shop:
             home / "_C.abi3.so", needs=[self.core], rpath=f"$ORIGIN/lib:$ORIGIN/../{place}:$ORIGIN/../nvidia/cudnn/lib"
         )
         self.patient.write(home / "version.py", f"cuda = {cuda!r}")
-        self.patient.write(home / "__init__.py", _TORCH.format(version=version))
+        self.patient.write(home / "__init__.py", _TORCH.format(version=version) + code)
         requires = [f"nvidia-{part}-cu{cuda[:2]}" for part in ("cudnn", "nccl")]
         requires.append("cuda-toolkit[cudart]" if cuda == "13.2" else runtime)
         self.index.wheel("torch", version, requires, uploaded=day, files=folder)
@@ -92,6 +93,29 @@ def test_the_add_on_moves_along_and_the_old_cuda_goes(shop):
     assert shop.listed() == {"torch", "torchcodec", "nvidia_ml_py", *wheels}
     assert (shop.patient.site / "nvidia/nccl/lib/libnccl.so.2").read_text().startswith("12.8")
     assert (shop.patient.undo().result, contents(shop.patient.prefix)) == ("undone", before)
+
+
+def _log_of(shop, code):
+    return subprocess.run([shop.patient.python, "-c", code], capture_output=True, text=True).stderr
+
+
+def test_the_framework_moves_for_a_name_only_if_that_is_allowed(shop):
+    shop.patient.gpu(driver="595.45.04", cuda=13020)
+    shop.patient.install("torch")
+    log, before = _log_of(shop, "import torch; torch.removed_later"), contents(shop.patient.prefix)
+    held = shop.patient.fix(log)
+    assert (held.result, held.exit_code, contents(shop.patient.prefix)) == ("unchanged", 1, before)
+    assert held.withheld[0].summary.startswith("Replace torch 2.16.0 with 2.10.0")
+    assert shop.patient.fix(log, change_versions=True).result == "repaired"
+    assert _log_of(shop, "import torch; torch.removed_later") == ""
+    assert (shop.patient.undo().result, contents(shop.patient.prefix)) == ("undone", before)
+
+
+def test_it_stays_if_the_release_with_the_name_cannot_run_here(shop):
+    shop.patient.install("torch==2.10.0")
+    report = shop.patient.fix(_log_of(shop, "import torch; torch.added_later"), change_versions=True)
+    assert (report.result, report.cured, report.exit_code) == ("unchanged", (), 1)
+    assert "torch>=2.16.0, of which no build runs" in " ".join(report.problems)
 
 
 def test_an_add_on_that_no_table_knows_moves_by_its_date_or_is_named(shop):

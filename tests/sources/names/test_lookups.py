@@ -41,6 +41,7 @@ def lookup(site, missing, files, asker="import lib\nlib.x\nlib.Box(x=1)\nimport 
         ("from .a import *", {"a.py": "from . import *"}, "lacks"),
         ("from .a import *", {"a.abi3.so": ""}, None),
         ("from .a import *", {"a.abi3.so": "", "a.pyi": "x: int"}, "has"),
+        ("from .a import *", {"a.abi3.so": "", "a/__init__.pyi": "x: int"}, "perhaps"),
         ("from absent import *", {}, None),
         (LAZY.format("x"), {}, "has"),
         (LAZY.format("y"), {}, "lacks"),
@@ -65,7 +66,7 @@ def lookup(site, missing, files, asker="import lib\nlib.x\nlib.Box(x=1)\nimport 
 )
 def test_a_name_in_a_module(tmp_path, code, others, presence):
     found = lookup(tmp_path, Missing("name", "lib", "x"), {"__init__.py": code, **others})
-    assert (found and found.presence) == presence
+    assert (None if found.undecided else found.presence) == presence
 
 
 @pytest.mark.parametrize(
@@ -75,13 +76,13 @@ def test_a_name_in_a_module(tmp_path, code, others, presence):
         ({"x/a.py": ""}, "has"),
         ({}, "lacks"),
         ({"__init__.py": "sys.meta_path.append(f)"}, None),
-        ({"__init__.py": LAZY.format("y")}, "lacks"),
+        ({"__init__.py": LAZY.format("y")}, None),
         ({"__init__.py": LAZY.format("y") + "\nALIASES = ['x']"}, None),
     ],
 )
 def test_a_submodule(tmp_path, files, presence):
     found = lookup(tmp_path, Missing("module", "lib", "x"), files)
-    assert (found and found.presence) == presence
+    assert (None if found.undecided else found.presence) == presence
 
 
 @pytest.mark.parametrize(

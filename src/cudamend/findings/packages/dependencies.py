@@ -1,11 +1,13 @@
 """A package that the framework or the program needs is absent, or of another release."""
 
+import re
 import sys
 from collections.abc import Iterator
 
 from cudamend import frameworks
 from cudamend.catalog import addons, modules
 from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON, Accepted, accepted_by
+from cudamend.catalog.old_code import IN_PYTHON
 from cudamend.findings.addons.plugins import plugin
 from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.facts import MissingName, StatedRequirement, UnmetRequirement
@@ -143,10 +145,19 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
                 f"If {missing.owner.partition('.')[0]} is the program's own class, add {missing.name}=None to the "
                 "parameters of that method: the library now passes it"
             )
+        yield from _rewritten_line(missing)
         yield Cure(summary, ReleaseWithName(lookup), note=WHAT_LOG_IS)
         yield Cure("Install the releases that the project names, or those of its time")
     else:
         yield from _newer_caller(case)
+
+
+def _rewritten_line(missing: Missing) -> Iterator[Cure]:
+    """Yield the edit for a name that a framework removed. That is smaller than going back to an older release."""
+    known = (one for one in IN_PYTHON if one.framework in frameworks.FRAMEWORKS)
+    if removal := next((one for one in known if re.fullmatch(one.pattern, missing.path)), None):
+        title = frameworks.FRAMEWORKS[removal.framework].title
+        yield Cure(f"That name went with {title} {removal.gone_in}. In the traceback's last file, {removal.change}")
 
 
 def _renders_gaussians(case: Case) -> bool:

@@ -116,7 +116,7 @@ def _diagnosis(answer: _Answer, failure: Failure, *explains: Symptom) -> Diagnos
         fault, confidence, summary, subject, others = _from_files(answer, lookup)
         state = "has" if lookup.presence == "has" else "lacks"
         evidence += [Origin(lookup.file, None, f"{state} {lookup.sought.path}")] if lookup.presence != "perhaps" else []
-    else:
+    elif not (lookup and lookup.undecided and fault is DEPENDENCY_OF_OTHER_RELEASE):
         lookup = None
     facts = MissingName(failure.missing, lookup)
     return Diagnosis(
@@ -128,7 +128,7 @@ def _diagnosis(answer: _Answer, failure: Failure, *explains: Symptom) -> Diagnos
         facts=facts,
         explains=explains,
         alternatives=tuple(Diagnosis(other, "possible", (failure.origin,), subject=subject) for other in others),
-        next_check="packages" if others and not lookup else None,
+        next_check="packages" if others and (not lookup or lookup.undecided) else None,
         impact=FATAL,
     )
 

@@ -47,7 +47,7 @@ ADVICE = {
     "of the program that reads it",
     "path": "Correct the path. A relative one starts from the folder in which the job is started. Write it with "
     "forward slashes",
-    "port": "Another process listens on that port, often an earlier run of this program. End it, or choose another port",
+    "port": "Another process listens on that port, often an earlier run of the job. End it, or choose another port",
     "line-endings": "Save the script with Unix line endings, and see that the program in its first line exists",
     "folder": "Make that folder before the job saves into it",
     "module": "That file is part of a package. Start it from the folder above the package, as `python -m PACKAGE.FILE` "

@@ -8,15 +8,18 @@ from zipfile import BadZipFile
 from packaging.version import InvalidVersion, Version
 
 from cudamend import frameworks
-from cudamend.catalog import addons
+from cudamend.catalog import addons, releases
+from cudamend.frameworks import Framework
 from cudamend.index.contents import open_release
 from cudamend.index.nearest import Releases, highest, nearest
 from cudamend.index.resolve import IndexUnreachable, Unresolvable
 from cudamend.model.failure import Lookup
+from cudamend.planner import addon_pins
 from cudamend.planner.repair import describe
 from cudamend.planner.repair.context import Context
 from cudamend.planner.repair.goals import Demands, Wanted
 from cudamend.planner.repair.packages import plan_packages
+from cudamend.planner.repair.versions import name_of
 from cudamend.sources.machine.requirements import declarations
 from cudamend.sources.names import askers, members
 from cudamend.sources.names.files import WheelFiles
@@ -34,16 +37,23 @@ class NameSearch:
     def settle(self, demands: Demands) -> None:
         """Add a requirement for each missing name. Where there is none, `obstacles` says why."""
         for lookup, diagnosis in demands.names.items():
-            if requirement := self._requirement(lookup):
-                demands.requirements[requirement] = Wanted(None, diagnosis.sentence, diagnosis)
-            else:
+            if (requirement := self._requirement(lookup)) is None:
                 demands.answered.remove(diagnosis)
+                continue
+            framework = frameworks.providing(name_of(requirement))
+            demands.requirements[requirement] = Wanted(
+                framework.name if framework else None, diagnosis.sentence, diagnosis
+            )
+            if framework:
+                demands.rebuild.setdefault(framework.name, diagnosis.sentence)
+                demands.cannot_run.add(framework.name)
 
     def _find(self, lookup: Lookup) -> str | None:
         sought, reasons = lookup.sought, []
         moves: list[tuple[str, str, _Test]] = [(lookup.provider, f"has {sought.path}", partial(_has, lookup))]
         if lookup.asker and lookup.asker != lookup.provider:
             moves.append((lookup.asker, f"does without {sought.path}", partial(_does_without, lookup)))
+        moves.sort(key=lambda move: bool(_framework_moved_with(move[0])))  # moving a framework is the last resort
         for name, quality, test in moves:
             try:
                 return self._move(name, quality, test)
@@ -60,6 +70,8 @@ class NameSearch:
         python = str(context.target.python)
         declared = ((by, needs) for by in context.inventory for needs in declarations(by, python) if by.name != name)
         limits = [(by, needs) for by, needs in declared if needs.name == name and needs.specifier]
+        framework = _framework_moved_with(name)
+        limits = [] if framework else limits  # a framework and its add-ons move together
         tried: dict[Version, bool | None] = {}
 
         def passes(version: Version) -> bool:
@@ -83,6 +95,8 @@ class NameSearch:
         between = sorted((one for one in tried if low < one < high), reverse=found > installed)
         if between and tried[between[0]] is None:  # then the search has gone past the release that it was after
             raise Unresolvable(f"{name} {found} {quality}, but {between[0]}, which is nearer, could not be read")
+        if framework:
+            return _of_framework(framework, name, found, installed)
         requirement = f"{name}=={found}"
         try:
             plan = plan_packages(context, (), Demands(requirements={requirement: Wanted(None, "")}))
@@ -99,7 +113,12 @@ class NameSearch:
         inventory = self._context.inventory
         copy = inventory.copies[name][0]
         what = f"{name} {copy.full_version}"
-        if frameworks.providing(name) or addons.compiled(name):
+        framework = _framework_moved_with(name)
+        if framework and not framework.build(self._context.stack).cuda:
+            raise Unresolvable(
+                f"{what} stays, since {framework.title} is no CUDA build here; change the release by hand"
+            )
+        if addons.compiled(name) and not framework:
             raise Unresolvable(
                 f"{what} stays, since it goes with a CUDA build; `cudamend setup` makes an environment with another"
             )
@@ -125,6 +144,29 @@ class NameSearch:
             return None
         except (OSError, HTTPException) as error:
             raise IndexUnreachable(f"Failed to fetch {requirement}: {error}") from None
+
+
+def _paired_releases(name: str) -> list[tuple[str, str]]:
+    """Return each minor of this add-on's framework, with the minor of the add-on that was made for it."""
+    host = frameworks.host_of(name)
+    rows = ((row, addon_pins.made_for(host, row, name)) for row in releases.table(host.name).releases)
+    return [(str(row.version.series), str(minor.series)) for row, minor in rows if minor]
+
+
+def _framework_moved_with(name: str) -> Framework | None:
+    """Return the framework that this distribution is, or with whose releases its own are paired."""
+    is_paired = addons.compiled(name) and _paired_releases(name)
+    return frameworks.providing(name) or (frameworks.host_of(name) if is_paired else None)
+
+
+def _of_framework(framework: Framework, name: str, found: Version, installed: Version) -> str:
+    """Return the releases of the framework that give this release of it or of its add-on. The planner picks a build."""
+    series = f"{found.major}.{found.minor}"
+    if framework.is_provided_by(name):
+        return f"{name}>={found}" if found > installed else f"{name}>={series},<={found}"
+    if host := next((host for host, add_on in _paired_releases(name) if add_on == series), None):
+        return f"{framework.name}=={host}.*"
+    raise Unresolvable(f"{name} {found} would do, but it is not known which {framework.title} it was made for")
 
 
 def _has(lookup: Lookup, files: WheelFiles) -> bool:

@@ -129,6 +129,8 @@ class Planner:
         mended = [found for found in demands.answered if found.cause == "dependency-mismatch"]
         reasons = {found.sentence for found in mended}
         asked = {text: wanted for text, wanted in demands.requirements.items() if wanted.reason in reasons}
+        if any(frameworks.providing(name_of(text)) for text in asked):
+            return None
         rest = Demands(requirements=asked, answered=mended, names=demands.names)
         for packages in self._package_plans(rest, change_versions, obstacles) if demands.rebuild and asked else ():
             with suppress(Unresolvable):
@@ -193,6 +195,8 @@ class Planner:
         stuck = {name for name, builds in zip(demands.rebuild, options, strict=True) if not builds}
         of_stuck = {name for name in demands.reinstall if (owner := frameworks.providing(name)) and owner.name in stuck}
         demands.reinstall = {name: why for name, why in demands.reinstall.items() if name not in of_stuck}
+        given_up = [one.answers for one in demands.requirements.values() if one.asker in stuck]
+        demands.answered = [one for one in demands.answered if not (one in given_up and one in demands.names.values())]
         demands.requirements = {text: one for text, one in demands.requirements.items() if one.asker not in stuck}
         if not (any(options) or demands.requirements or demands.reinstall or demands.replacements):
             return
@@ -237,10 +241,15 @@ class Planner:
             obstacles.append(f"{framework.title}: a Jetson needs NVIDIA's own build for its JetPack")
             return []
         found = list(alternatives(self._context, framework, framework.name not in demands.cannot_run))
+        python = self._context.target.python.series
         if not found:
-            python = self._context.target.python.series
             obstacle = f"No release of {framework.title} runs on this driver and GPU with Python {python}"
             obstacles.append(obstacle + _with_another_python(self._stack, framework))
+        for text in (text for text in demands.requirements if found and framework.is_provided_by(name_of(text))):
+            if not (found := [choice for choice in found if allows(Requirement(text), str(choice.version))]):
+                obstacles.append(
+                    f"That takes {text}, of which no build runs on this driver and GPU with Python {python}"
+                )
         present = framework.version(self._stack)
         return [choice for choice in found if change_versions or present is None or choice.version == present.value]
 

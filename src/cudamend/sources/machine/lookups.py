@@ -36,7 +36,7 @@ def with_lookups(stack: Stack, environ: Mapping[str, str] = os.environ) -> Stack
 
 
 def look_up(failure: Failure, search_path: Sequence[str]) -> Lookup | None:
-    """Return None where the files cannot tell, or are not those that the failure is about."""
+    """Return None where the files are not those that the failure is about, or cannot tell of a class or function."""
     sought, caller = failure.missing, failure.raised_in
     if sought is None or not sought.name or _is_about_something_else(failure):
         return None
@@ -57,9 +57,12 @@ def look_up(failure: Failure, search_path: Sequence[str]) -> Lookup | None:
         return None
     file = _nearest_file(modules, sought, module or "")
     provider = _distribution(files, file)
-    if not (module and presence and provider):
+    if not (module and provider and (presence or sought.kind in ("module", "name"))):
         return None
-    found = Lookup(sought, presence, module, str(files.on_disk(file)), provider.name, _release(provider))
+    place = str(files.on_disk(file))
+    found = Lookup(
+        sought, presence or "perhaps", module, place, provider.name, _release(provider), undecided=not presence
+    )
     if presence != "lacks" and (own_file := _hiding_file(failure, module.partition(".")[0])):
         return structs.replace(found, hidden_by=own_file)
     if asker is None:

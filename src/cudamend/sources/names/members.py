@@ -15,7 +15,7 @@ _MOST_BASES = 40
 def presence(modules: Modules, sought: Missing, module: str) -> Presence | None:
     """Return what the files say of a name, or None if they cannot tell. `module` is where its owner is defined."""
     if sought.kind == "module":
-        return modules.has_module(sought.path) or modules.below_lazy_package(sought.path)
+        return modules.has_module(sought.path)
     if sought.kind == "name":
         return modules.has_name(sought.owner, sought.name) or modules.in_lazy_package(sought.owner, sought.name)
     outer, _, method = sought.owner.partition(".")

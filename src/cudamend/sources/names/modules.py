@@ -80,7 +80,7 @@ class Modules:
         if module is None:
             if self.file_of(owner):  # compiled; a stub may list less than there is
                 stub = self.load(owner, stub=True)
-                return "has" if stub and name in stub.names else None
+                return "has" if stub and name in stub.names else self._in_stub_folder(owner, name)
             return None if seen or self.exists(owner) else self.has_module(owner)
         whens = {binding.when for binding in module.names.get(name, ())}
         if "always" in whens:
@@ -93,6 +93,11 @@ class Modules:
         answers += [self._by_star(star, name, (*seen, owner)) for star in self._stars(module, lazy)]
         answers += [self._lazily(module, name)] if lazy else []
         return best([*answers, None] if self._writes_own_names(module.tree) else answers)
+
+    def _in_stub_folder(self, owner: str, name: str) -> Presence | None:
+        """Look in a folder of stubs beside a compiled module. Those serve all builds, so one may list too much."""
+        source = self.files.read(f"{owner.replace('.', '/')}/__init__.pyi") or b""
+        return "perhaps" if re.search(rf"(?m)^(?:def |class )?{name}[(:]".encode(), source) else None
 
     def _stars(self, module: Module, lazy: bool) -> list[Binding]:
         return [star for star in module.names.get("*", ()) if lazy or star.when != "for-types"]
@@ -126,15 +131,6 @@ class Modules:
         if isinstance(getter, Function):
             return None if scope.passes_on(getter) else "lacks"
         return "lacks" if for_types or stub else None
-
-    def below_lazy_package(self, name: str) -> Presence | None:
-        """Judge a module without a file. A lazy package replaces itself, but names any submodule that it makes up."""
-        parent, _, last = name.rpartition(".")
-        if parent and not self.exists(parent):
-            return self.below_lazy_package(parent)
-        module = self.load(parent) if parent else None
-        is_lazy = module and scope.replaces_itself(module.tree)
-        return "lacks" if module and is_lazy and last not in scope.strings(module.tree) else None
 
     def in_lazy_package(self, owner: str, name: str) -> Presence | None:
         """Judge a name that a lazy module does not list by whether any file of its package defines it."""
