@@ -98,11 +98,13 @@ def resolve(
     only_wheels: bool = False,
     only_source: bool = False,
     overrides: Sequence[str] = (),
+    keeps_pages: bool = False,
 ) -> Resolution:
     """Resolve the requirements for `target`, keeping the versions in `prefer` unless a requirement forces a change.
 
     `files` adds each pin's URL and size, at the cost of a second run of uv. InputError is raised for text that
-    is no requirement, and for one that names a URL or a path.
+    is no requirement, and for one that names a URL or a path. With `keeps_pages`, a mirror's answers count as fresh
+    for some minutes.
     """
     wanted, limits = _lines(requirements), _lines(constraints)
     if not wanted:
@@ -113,7 +115,7 @@ def resolve(
     options += ["--only-binary", ":all:"] if only_wheels else ["--no-binary", ":all:"] if only_source else []
     with tempfile.TemporaryDirectory(prefix="cudamend-") as name:
         folder = Path(name)
-        sandbox = Sandbox(folder, f"{target.python.series}-{_platform(target)}", environ, prefix)
+        sandbox = Sandbox(folder, f"{target.python.series}-{_platform(target)}", environ, prefix, keeps_pages)
         (folder / "wanted.in").write_text(wanted, encoding="utf-8")
         (folder / "limits.in").write_text(limits, encoding="utf-8")
         (folder / "pins.txt").write_text(_preferences(prefer or {}), encoding="utf-8")  # uv keeps what it finds there

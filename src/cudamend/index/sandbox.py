@@ -16,7 +16,6 @@ import msgspec
 from cudamend.index.sdists import Metadata, static_metadata
 from cudamend.index.uv import uv_pip
 
-ASKS_OFTEN = "CUDAMEND_ASKS_OFTEN"  # among the variables of a search that resolves the same packages many times
 _MOST_SOURCE_PACKAGES = 60
 _MARK = "cudamend stopped a build in "
 # Python runs this line before any other code. Only uv's question about the interpreter gets past it.
@@ -40,8 +39,10 @@ def cache_folder(environ: Mapping[str, str]) -> Path:
 class Sandbox:
     """A scratch folder for uv. `target` names the Python and platform, for which source packages are remembered."""
 
-    def __init__(self, folder: Path, target: str, environ: Mapping[str, str], prefix: str | None) -> None:
-        self._folder, self._environ, self._prefix = folder.resolve(), environ, prefix
+    def __init__(
+        self, folder: Path, target: str, environ: Mapping[str, str], prefix: str | None, keeps_pages: bool = False
+    ) -> None:
+        self._folder, self._environ, self._prefix, self._keeps_pages = folder.resolve(), environ, prefix, keeps_pages
         self._cache_file = cache_folder(environ) / f"source-packages-{target}.json"
         self._known = self._read_cache()
         self._learned = 0
@@ -61,7 +62,7 @@ class Sandbox:
         fixed = ["--python", str(self._python), "--no-build-isolation", "--no-header", "--color", "never"]
         return uv_pip(
             ["compile", *fixed, *arguments], environ=variables, prefix=self._prefix, folder=str(self._folder),
-            keep_in=settings if ASKS_OFTEN in variables else None,
+            keep_in=settings if self._keeps_pages else None,
         )  # fmt: skip
 
     def learn(self, failure: str) -> bool:

@@ -18,7 +18,6 @@ from cudamend.commands.setup.records import SetupOptions, SetupReport
 from cudamend.commands.setup.solver import Chooser, Design, NothingFits
 from cudamend.commands.setup.target import chooser_for, hardware_for
 from cudamend.index.resolve import Unresolvable
-from cudamend.index.sandbox import ASKS_OFTEN
 from cudamend.installers import recipe_writer
 from cudamend.installers.apply import FAILURES, in_words
 from cudamend.model.report import InputError
@@ -61,7 +60,7 @@ def setup(
     order = order._replace(source=tfod.checked_source(order.tfod, options.source, options.emit, environ))
     order = order._replace(with_windows=order.tfod and not options.emit and tfod.can_open_windows())
     order = order._replace(hardware=hardware_for(options, environ, root))
-    chooser = chooser_for(options, order.hardware, {**environ, ASKS_OFTEN: "1"} if project else environ, user.say)
+    chooser = chooser_for(options, order.hardware, environ, user.say, keeps_pages=project is not None)
     report = _NOTHING
     try:
         chosen = (

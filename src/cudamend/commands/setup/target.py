@@ -62,8 +62,9 @@ def _gpu_and_driver(options: SetupOptions, environ: Mapping[str, str], root: Pat
 
 
 def chooser_for(
-    options: SetupOptions, hardware: Stack, environ: Mapping[str, str], tell: Callable[[str], None]
-) -> Chooser:
+    options: SetupOptions, hardware: Stack, environ: Mapping[str, str], tell: Callable[[str], None],
+    keeps_pages: bool = False,
+) -> Chooser:  # fmt: skip
     """Return a Chooser that knows the target's system, and the Pythons that can be had there."""
     fixed = named_python(options.python, environ) if options.python else None
     target = this_system(Version("3"))._replace(
@@ -83,7 +84,9 @@ def chooser_for(
         any_series = [Python(Version(f"3.{minor}")) for minor in range(high.parts[1], lowest.parts[1] - 1, -1)]
         return [[python for python in installed if python.version.within(low, high)], any_series]
 
-    base = Context(Stack(), Inventory(), target, environ, torch_index=options.torch_index, tell=tell)
+    base = Context(
+        Stack(), Inventory(), target, environ, torch_index=options.torch_index, tell=tell, keeps_pages=keeps_pages
+    )
     emit = options.emit
     return Chooser(
         base, pythons_for, lambda plan: recipe_writer.cannot_be_written(emit, plan) if emit else None, bool(emit)

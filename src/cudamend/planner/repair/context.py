@@ -25,6 +25,7 @@ class Context:
     tell: Callable[[str], None] = lambda _: None
     executable: str | None = None  # the Python, if it is on this machine already
     overrides: Sequence[str] = ()  # requirements that replace what any package asks for
+    keeps_pages: bool = False  # for a search that resolves the same packages many times
 
     def on_python(self, python: Version) -> "Context":
         return replace(self, target=self.target._replace(python=python))
@@ -56,4 +57,5 @@ class Context:
             only_wheels=only_wheels,
             only_source=only_source,
             overrides=overrides or self.overrides,
+            keeps_pages=self.keeps_pages,
         )
