@@ -12,6 +12,7 @@ from cudamend.commands.setup import command, target
 from cudamend.commands.setup.pythons import Python
 from cudamend.commands.setup.records import SetupOptions
 from cudamend.index.resolve import resolve
+from cudamend.model.report import InputError
 from cudamend.model.version import Version
 from cudamend.planner.repair import context
 
@@ -87,3 +88,12 @@ def test_an_add_on_s_wheel_is_not_put_on_a_build_for_another_cuda(index, monkeyp
     report = setup(index, "vllm", "torch!=2.13.*,!=2.12.*,!=2.11.*", python="3.11", torch_index=True)
     assert (report.packages["vllm"], report.packages["torch"]) == ("0.19.1", "2.10.0")
     assert any("vllm 0.35.0 goes with PyTorch 2.14.1 for CUDA 13" in reason for reason in report.reasons)
+
+
+def test_the_environment_that_cudamend_runs_from_is_named_as_such(index, tmp_path, monkeypatch):
+    (tmp_path / "pyvenv.cfg").touch()
+    with pytest.raises(InputError, match="holds an environment, which `cudamend fix` can repair"):
+        setup(index, "torch", emit=None, folder=tmp_path)
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    with pytest.raises(InputError, match=r"cudamend itself runs from, and is left alone\. Name a new folder"):
+        setup(index, "torch", emit=None, folder=tmp_path)

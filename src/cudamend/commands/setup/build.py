@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -37,8 +38,15 @@ def make_sure_it_is_free(folder: Path) -> None:
     if folder.is_dir() and not (folder / JOURNALS / _UNFINISHED).exists():
         ours = (folder / JOURNALS, folder / JOURNALS / "lock")
         if any(entry not in ours for entry in (*folder.iterdir(), *folder.glob(f"{JOURNALS}/*"))):
-            advice = "`cudamend fix` repairs an environment; or name" if (folder / "pyvenv.cfg").exists() else "Name"
-            raise InputError(f"{folder} is not empty, and is left alone. {advice} a new folder with --dir")
+            raise InputError(f"{folder} {_holding(folder)}, and is left alone. Name a new folder with --dir")
+
+
+def _holding(folder: Path) -> str:
+    if folder.samefile(sys.prefix):  # as in cudamend's own clone, where `fix` would have nothing to repair
+        return "is the environment that cudamend itself runs from"
+    return (
+        "holds an environment, which `cudamend fix` can repair" if (folder / "pyvenv.cfg").exists() else "is not empty"
+    )
 
 
 def build(
