@@ -685,7 +685,9 @@ def test_lint_says_that_this_machine_lacks_what_the_system_has_to_supply(shop, m
     linted(shop, monkeypatch, folder)
     [finding] = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
     assert (finding["severity"], finding["code"]) == ("error", "library-not-installed")
-    assert "cudamend setup" in finding["remedies"][0]["commands"][0]
+    assert "lacks the library file libcudart.so.12" in finding["summary"]
+    [remedy] = finding["remedies"]
+    assert "these libraries" in remedy["summary"] and "cudamend setup" in remedy["commands"][0]
     elsewhere = " ".join(run("lint", str(folder), "--gpu", "8.9").stdout.split())
     assert "No error found, provided that the system supplies CUDA 12" in elsewhere
     assert "compute capability is the number of its generation" in elsewhere
@@ -745,7 +747,7 @@ def test_code_that_compiles_as_it_is_imported_finds_the_environment_s_compilers(
 
 
 def test_what_no_wheel_brings_gets_a_note_and_costs_no_environment(shop, monkeypatch):
-    monkeypatch.setattr("cudamend.commands.setup.project.command.find_library", lambda name: None)
+    monkeypatch.setattr("cudamend.commands.setup.project.requirements.find_library", lambda name: None)
     lacking = Diagnosis(FFMPEG_MISSING, "certain", (), subject="torchcodec")
     monkeypatch.setattr("cudamend.commands.setup.build.errors", lambda stack: [lacking])
     shop.index.wheel("mujoco-py", "2.1")
@@ -804,3 +806,15 @@ def test_a_dependency_s_build_script_is_lent_what_it_imports_without_asking(shop
     shop.index.sdist("masks", "1", [], files={"backend.py": backend, "pyproject.toml": system})
     report = setup(shop, write(shop, "2024-06-01", "tensorflow\nmasks", "import os"))
     assert (report.problems, report.packages["masks"], "cython" in report.packages) == ((), "1", False)
+
+
+@pytest.mark.parametrize(("source", "at", "severity"), [("import mujoco_py", 0, "error"), ("", 1, "warning")])
+def test_lint_starts_with_the_import_that_fails_before_the_gpu_is_missed(shop, monkeypatch, source, at, severity):
+    monkeypatch.setattr("cudamend.commands.setup.project.requirements.find_library", lambda name: None)
+    monkeypatch.setenv("HOME", str(shop.root))
+    shop.index.wheel("mujoco-py", "2.1", files={"mujoco_py/__init__.py": ""})
+    shop.index.wheel("walker", "1.0", ["mujoco-py"], files={"walker/__init__.py": source})
+    linted(shop, monkeypatch, folder := write(shop, "2024-06-01", "tensorflow\nwalker", "import tensorflow, walker"))
+    found = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
+    assert (found[at]["severity"], found[1 - at]["code"]) == (severity, "library-not-installed")
+    assert found[at]["remedies"][0]["summary"].startswith("Install MuJoCo")

@@ -106,7 +106,8 @@ class _Run:
             self._for_rewrites = Budget(_READINGS_FOR_REWRITES)
             for number, prediction in enumerate([predict(system, self._target.result()) for system in systems or ()]):
                 joined, own = whole.joined(prediction, self._context.resolver.as_of) if whole else (prediction, [])
-                findings += (*self._findings(path, number, joined), *own)
+                found = [*self._findings(path, number, joined), *own]
+                findings += whole.in_order(found) if whole else found
                 builds += predicted_builds(prediction)
                 gaps += prediction.stack.inspection.gaps if prediction.stack.inspection else ()
                 stacks.append(prediction.stack)

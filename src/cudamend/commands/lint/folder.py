@@ -2,18 +2,20 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON
+from cudamend.catalog.modules import NEEDS_OF_SYSTEM
 from cudamend.catalog.old_code import Removal
 from cudamend.commands.lint import installing
 from cudamend.commands.lint.confidence import Prediction
-from cudamend.commands.lint.needs import lacking_here
+from cudamend.commands.lint.needs import is_for_here, lacking_here
 from cudamend.commands.setup.project import stepping
+from cudamend.commands.setup.project.requirements import lacking_of_system
 from cudamend.findings.cure import Case
 from cudamend.findings.fault import Diagnosis, Fault
 from cudamend.findings.libraries.missing import LIBRARY_NOT_INSTALLED
@@ -22,16 +24,19 @@ from cudamend.findings.packages.recipes import (
     PROJECT_CODE_OUTDATED,
     PROJECT_DOES_NOT_INSTALL,
     PROJECT_IMPORT_FAILS,
+    RECIPE_DOES_NOT_INSTALL,
     RECIPE_UNRESOLVED,
     ProjectFolder,
 )
 from cudamend.frameworks import FRAMEWORKS, providing
 from cudamend.index.resolve import IndexUnreachable, Resolution, Target, Unresolvable
+from cudamend.model.actions import Run
 from cudamend.model.report import Finding
 from cudamend.model.stack import Fact, Origin, Platform, Stack
 from cudamend.model.version import Version
 from cudamend.model.words import all_of, first_of
 from cudamend.planner.cures import plan_cures
+from cudamend.planner.planned import Planned
 from cudamend.planner.repair import describe
 from cudamend.planner.repair.context import Context
 from cudamend.planner.repair.inventory import Inventory
@@ -64,18 +69,25 @@ class FolderCheck:
             for at in same:
                 if one.severity == "error":
                     told[at] = replace(told[at], severity="error", confidence="likely")
-            if not same:  # `setup` is the cure for all of them
-                cures = plan_cures(Case(_HERE, replace(one, fault=PROJECT_IMPORT_FAILS)))
-                own.append(finding_of(Case(_HERE, one), cures))
+            if not same:
+                own.append(finding_of(Case(_HERE, one), _cures(one)))
         return prediction._replace(diagnoses=told), own
+
+    @staticmethod
+    def in_order(findings: Iterable[Finding]) -> list[Finding]:
+        """Sort them as a user would meet them: in the install, in the imports, and then on the GPU."""
+        of_install = (PROJECT_DOES_NOT_INSTALL.code, RECIPE_DOES_NOT_INSTALL.code)
+        return sorted(findings, key=lambda one: (one.code not in of_install, one.cause != "dependency-mismatch"))
 
     def _of_libraries(self, prediction: Prediction) -> Iterator[Diagnosis]:
         """A project is mostly installed where it is linted, so this machine has to supply what its recipes do not."""
         for name, parts, files in lacking_here(prediction):
             package = prediction.used[name]
             summary = (
-                f"{FRAMEWORKS[name].title} {package.version} needs {all_of(parts)} from the system, and this machine "
-                f"has no {first_of(files, 2)} on its search path, so it would not use the GPU"
+                f"{FRAMEWORKS[name].title} {package.version} would not use the GPU. It needs NVIDIA's {all_of(parts)} "
+                f"from the system, and this machine's search path lacks the library file {files[0]}"
+                + f" and {len(files) - 1} more"
+                * (len(files) > 1)
             )
             # conda's packages, or another framework, may bring the files.
             sure = len(prediction.used) == 1 and not self._project.declared.conda
@@ -91,7 +103,7 @@ class FolderCheck:
             try:
                 resolution = installing.resolved(project.declared, context, as_of, versions)
                 versions = {name: pin.version for name, pin in resolution.pins.items()} | versions
-                yield from self._of_packages(resolution, context, assumed)
+                yield from self._of_packages(resolution, context, assumed, not is_for_here(prediction))
             except Unresolvable as error:
                 wanted = {one.name: one.origin for one in project.declared.requirements}
                 origins = [wanted[name] for name in error.names_among(wanted)] or [prediction.system.origin]
@@ -104,13 +116,20 @@ class FolderCheck:
                 pass  # the recipe's own check says so
         yield from self._of_code(versions, too_old)
 
-    def _of_packages(self, resolution: Resolution, context: Context, assumed: str) -> Iterator[Diagnosis]:
+    def _of_packages(
+        self, resolution: Resolution, context: Context, assumed: str, elsewhere: bool
+    ) -> Iterator[Diagnosis]:
         project, declared, pins = self._project, self._project.declared, resolution.pins
         for build in installing.failing_builds(declared, pins, context, assumed):
             yield self._diagnosis(PROJECT_DOES_NOT_INSTALL, *build)
         trial = Trial(WheelModules(context.environ), pins.values(), project)
         versions = {name: pin.version for name, pin in pins.items()}
         yield from self._of_absent(trial.absent(context.target.python), resolution, context.target.python, assumed)
+        for name, summary in lacking_of_system(pins).items():
+            # Where no import leads to it, a plug-in or a function may still load it.
+            start = trial.leading_to(name) or Origin(declared.requirements[0].origin.source, None, name)
+            sure = start in project.code.of_main and not (declared.conda or elsewhere)
+            yield replace(self._diagnosis(PROJECT_IMPORT_FAILS, summary, start, sure), subject=name)
         for broken in trial.broken():
             is_told = not broken.asker and broken.start in {origin for _, origin in self._gone(versions)}
             if is_told and not (broken.below and broken.start in project.code.of_main):
@@ -194,6 +213,15 @@ class FolderCheck:
         if sure:
             return Diagnosis(fault, "likely", (origin,), summary, facts=folder)
         return Diagnosis(fault, "possible", (origin,), summary, "warning", facts=folder)
+
+
+def _cures(diagnosis: Diagnosis) -> list[Planned]:
+    if diagnosis.fault is LIBRARY_NOT_INSTALLED:  # its usual cures are for an environment that exists
+        setup = Run("cudamend setup {} --change-versions", (diagnosis.fact(ProjectFolder).path,))
+        return [Planned("Build an environment that has these libraries in it", (setup,))]
+    if needs := NEEDS_OF_SYSTEM.get(diagnosis.subject or ""):
+        return [Planned(f"Install {needs[0]}")]
+    return plan_cures(Case(_HERE, diagnosis))
 
 
 def _version_for(removal: Removal, versions: Mapping[str, str]) -> str | None:

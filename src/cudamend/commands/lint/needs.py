@@ -57,11 +57,17 @@ def _from_system(prediction: Prediction, framework: Framework, build: Build) -> 
     return (*toolkit, *cudnn)
 
 
+def is_for_here(prediction: Prediction) -> bool:
+    """Whether the target is this Linux machine."""
+    cards = prediction.stack.gpus
+    return sys.platform == "linux" and bool(cards) and all(gpu.origin.source == "driver" for gpu in cards)
+
+
 def lacking_here(prediction: Prediction) -> Iterator[tuple[str, tuple[str, ...], list[str]]]:
     """Yield each framework, what it needs from the system, and the files that this machine's loader would not find."""
     stack = prediction.stack
-    if sys.platform != "linux" or not stack.gpus or any(gpu.origin.source != "driver" for gpu in stack.gpus):
-        return  # the target is another machine
+    if not is_for_here(prediction):
+        return
     from cudamend.sources.machine.hosts import this_host
 
     for name, package in prediction.used.items():

@@ -69,6 +69,10 @@ class Trial:
                 found.setdefault((broken.provider, broken.asker), broken)
         return list(found.values())
 
+    def leading_to(self, name: str) -> Origin | None:
+        """Return the first line of the code or of a recipe that leads to an import of this distribution."""
+        return next((one.start for one in self._reached if canonicalize_name(one.wanted.top) == name), None)
+
     def _missing_name(self, one: Reached) -> Iterator[BrokenImport]:
         owner = self._provider(one.wanted.top)
         if owner and owner[0] != one.asker and (wanted := missing(owner[1], one.wanted)):

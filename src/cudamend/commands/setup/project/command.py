@@ -1,18 +1,17 @@
 """What `setup` does differently for a project: its choice in words, and the work after the packages are in place."""
 
-import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from ctypes.util import find_library
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from cudamend.catalog.modules import CPU_ONLY_ON_INDEX, NEEDS_OF_SYSTEM
+from cudamend.catalog.modules import CPU_ONLY_ON_INDEX
 from cudamend.commands.setup.build import build, removed_on_failure
 from cudamend.commands.setup.project import compilers, conda, own_packages, period
 from cudamend.commands.setup.project.proof import MOST_MENDS, EntryResult, prove
+from cudamend.commands.setup.project.requirements import lacking_of_system
 from cudamend.commands.setup.project.solver import ProjectDesign
 from cudamend.commands.setup.records import SetupOptions
 from cudamend.installers.staging import Progress
@@ -80,10 +79,8 @@ def what_to_expect(project: Project, found: ProjectDesign) -> Iterator[str]:
         )
     for name in filter(found.design.plan.versions.__contains__, CPU_ONLY_ON_INDEX):
         yield f"The index's {name} runs on the CPU alone. For the GPU, replace it as its own installation page says"
-    for name in filter(found.design.plan.versions.__contains__, NEEDS_OF_SYSTEM):
-        what, library, folder = NEEDS_OF_SYSTEM[name]
-        if not (find_library(library) or (folder and os.path.isdir(os.path.expanduser(folder)))):
-            yield f"{name} needs {what}, which no wheel brings and which was not found here. Install that yourself"
+    for sentence in lacking_of_system(found.design.plan.versions).values():
+        yield f"{sentence}. Install that yourself"
     for origin in declared.left_to_user:
         yield f"{origin.source}, line {origin.line}, also has `{origin.text}`. Run that yourself in the new environment"
     if programs := [name for name in declared.programs if name not in found.programs.names]:

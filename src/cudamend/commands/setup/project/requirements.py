@@ -1,7 +1,9 @@
 """A project's requirements as the solver goes on to loosen them, with a reason for each departure."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from ctypes.util import find_library
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import Requirement
@@ -10,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from cudamend import frameworks
 from cudamend.catalog import addons
 from cudamend.catalog.libraries import is_library_wheel
+from cudamend.catalog.modules import NEEDS_OF_SYSTEM
 from cudamend.planner.repair.versions import allows
 from cudamend.sources.project.declared import Declared
 
@@ -21,6 +24,15 @@ def comes_with_framework(name: str) -> bool:
 
 def is_gpu_layer(name: str) -> bool:
     return comes_with_framework(name) or name in addons.ADD_ONS
+
+
+def lacking_of_system(packages: Container[str]) -> dict[str, str]:
+    """Return a sentence for each of the packages that cannot start on this machine."""
+    return {
+        name: f"{name} needs {what}, which no wheel brings and which was not found here"
+        for name, (what, library, folder) in NEEDS_OF_SYSTEM.items()
+        if name in packages and not (find_library(library) or (folder and os.path.isdir(os.path.expanduser(folder))))
+    }
 
 
 @dataclass
