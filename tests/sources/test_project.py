@@ -271,3 +271,17 @@ def test_the_sure_part_of_computed_requirements_counts(tmp_path, change, expecte
 def test_a_readme_s_comments_are_not_followed(tmp_path):
     readme = "## Install\n<!-- ```\npip install old\n```\nOnce needed. -->\n```\npip install torch\n```"
     assert requirements(project(tmp_path, {"README.md": readme})) == ["torch"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("sys.path.append('lib/core')", ["scipy"]),
+        ("sys.path.insert(0, os.path.join(os.path.dirname(__file__), 'lib', 'core'))", ["scipy"]),
+        ("sys.path.append(f'{ROOT}/lib/core')", ["scipy"]),
+        ("sys.path.append('../lib/core')", ["datasets"]),
+    ],
+)
+def test_a_folder_that_a_script_puts_on_the_path_holds_its_own_modules(tmp_path, line, expected):
+    files = {"main.py": f"import sys\n{line}\nimport datasets", "lib/core/datasets.py": "import scipy"}
+    assert list(code.undeclared(project(tmp_path, files).code, ())) == expected

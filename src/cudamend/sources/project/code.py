@@ -73,7 +73,7 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
     own.add(own_name)
     imports: dict[Import, Origin] = {}
     outdated: list[Outdated] = []
-    of_main, patched = set[Origin](), set[str]()
+    of_main, patched, added = set[Origin](), set[str](), list[Path]()
     pending, seen = [(folder / entry, entry) for entry in reversed(entries)], set[Path]()
     while pending:  # the last in comes first, so the main entry is followed to its end before the others
         file, entry = pending.pop()
@@ -87,8 +87,9 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
         outdated += (Outdated(removal, _origin(file, lines, line)) for removal, line in _removed_names(tree))
         names = scope.bindings(tree.body, "__main__")  # which leaves relative imports out of the uses
         patched.update(uses.patched(tree, names))
+        added += _put_on_path(tree, file, folder)
         for level, wanted in (*top_imports(tree), *((0, one) for one in top_uses(tree, names))):
-            bases = list(file.parents)[level - 1 : level] if level else [(folder / entry).parent, *roots]
+            bases = list(file.parents)[level - 1 : level] if level else [(folder / entry).parent, *roots, *added]
             top = wanted.top
             base = next((one for one in bases if level or _files_of(one, top)), None)
             is_itself = top == own_name and top not in KNOWN and _files_of(folder, wanted.path.partition(".")[2])
@@ -104,6 +105,19 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
         outdated += _removed_in_cxx([folder / file for file in files if file.endswith(_SOURCES)], package)
     compiling = tuple(origin for one, origin in imports.items() if one.is_use and one.path in COMPILES_AT_ONCE)
     return Code(entries, tuple(imports.items()), tuple(outdated), frozenset(of_main), compiling, frozenset(patched))
+
+
+def _put_on_path(tree: ast.Module, file: Path, folder: Path) -> Iterator[Path]:
+    """Yield the project's folders that the module adds to sys.path, going by the names that stand in the call."""
+    for node, _ in scope.statements(tree.body):
+        call = node.value if isinstance(node, ast.Expr) else None
+        if isinstance(call, ast.Call) and call.args and scope.dotted(call.func).startswith("sys.path."):
+            texts = (one for one in ast.walk(call.args[-1]) if isinstance(one, ast.Constant))
+            parts = [one.value for one in sorted(texts, key=lambda one: one.col_offset) if isinstance(one.value, str)]
+            for base in (file.parent, folder):
+                place = Path(os.path.normpath("/".join((str(base), *parts))))
+                if os.path.isdir(place) and place.resolve().is_relative_to(folder.resolve()):
+                    yield place
 
 
 def _source_files(folder: Path) -> Iterator[str]:
