@@ -285,3 +285,31 @@ def test_a_readme_s_comments_are_not_followed(tmp_path):
 def test_a_folder_that_a_script_puts_on_the_path_holds_its_own_modules(tmp_path, line, expected):
     files = {"main.py": f"import sys\n{line}\nimport datasets", "lib/core/datasets.py": "import scipy"}
     assert list(code.undeclared(project(tmp_path, files).code, ())) == expected
+
+
+@pytest.mark.parametrize(
+    ("steps", "main", "addresses", "left"),
+    [
+        ("cd mesher\ngit checkout v2\npip install -e .\ncd ..", "", ["@v2"], []),
+        ("cd mesher/python && python setup.py install && cd ../..", "", ["#subdirectory=python"], []),
+        ("pip install -e mesher", "", [""], []),
+        ("", "import mesher", [""], []),
+        ("", "", [], [5]),
+    ],
+)
+def test_another_repository_that_the_readme_clones(tmp_path, steps, main, addresses, left):
+    clones = "git clone https://example.org/a/tool\ncd tool\ngit clone --depth 1 https://example.org/b/mesher.git"
+    text = f"# Install\n```\n{clones}\n{steps}\npip install -r requirements.txt\n```"
+    files = {"README.md": text, "requirements.txt": "torch", "setup.py": "", "main.py": main}
+    found = project(tmp_path, files).declared
+    assert [one.address for one in found.repositories] == [
+        f"git+https://example.org/b/mesher.git{a}" for a in addresses
+    ]
+    assert (found.packages, [one.line for one in found.left_to_user]) == ([], left)
+
+
+def test_a_clone_that_the_user_has_made_is_a_folder_of_the_project(tmp_path):
+    steps = "pip install -r requirements.txt\ngit clone https://example.org/b/mesher\ncd mesher\npip install ."
+    files = {"README.md": f"# Install\n```\n{steps}\n```", "requirements.txt": "torch", "mesher/setup.py": ""}
+    found = project(tmp_path, files).declared
+    assert (found.repositories, found.packages) == ([], [tmp_path / "mesher"])

@@ -44,6 +44,7 @@ class Declared:
     conda: list[CondaSpec] = field(default_factory=list)  # all that it asks of conda, but Python
     programs: list[str] = field(default_factory=list)  # conda's packages that are no Python packages
     repositories: list[Repository] = field(default_factory=list)
+    clones: dict[Path, Repository] = field(default_factory=dict)  # others that its README clones, by their folder
     packages: list[Path] = field(default_factory=list)  # its own folders that are installed
     switches: dict[Path, list[str]] = field(default_factory=dict)  # that the README gives to a package's setup.py
     absent: list[tuple[str, Origin]] = field(default_factory=list)  # those that are named and empty: submodules

@@ -149,18 +149,24 @@ class _Reading:
 
     def follow(self, commands: list[readme.Command]) -> None:
         here = top = self.found.folder
-        clones = {top.resolve().name}
+        clones, has_cloned = {top.resolve().name}, False
         for words, origin in commands:
             start = next((at for at, word in enumerate(words) if word in ("pip", "pip3", "conda", "mamba")), None)
             self.found.is_isolated &= {"--no-build-isolation", "setup.py"}.isdisjoint(words)
             if words[:2] == ["git", "clone"]:
-                clones |= {word.rstrip("/").removesuffix(".git").rpartition("/")[2] for word in words[2:]}
+                # The first clone is the project's own, whatever its folder is called now.
+                if not ((has_cloned or self.found.files) and self._clone(words[2:], here, origin)):
+                    clones |= {word.rstrip("/").removesuffix(".git").rpartition("/")[2] for word in words[2:]}
+                has_cloned = True
+            elif words[:2] == ["git", "checkout"] and words[2:] and (clone := self.found.clones.get(here)):
+                self.found.clones[here] = clone._replace(address=f"{clone.address.partition('@')[0]}@{words[-1]}")
             elif words[0] == "cd" and words[1:]:
                 first, _, rest = words[1].removeprefix("./").partition("/")
                 # The clone often holds a package of its own name.
                 inner = (top / rest,) if first in clones and here == top else (here / words[1], top / words[1])
-                inside = (Path(os.path.normpath(one)) for one in inner if os.path.isdir(one))
-                here = next((one for one in inside if self._is_inside(one)), top)
+                places = (Path(os.path.normpath(one)) for one in inner)
+                inside = (one for one in places if self._is_inside(one))
+                here = next((one for one in inside if os.path.isdir(one) or self._repository_at(one)), top)
             elif words[:2] in (["uv", "sync"], ["uv", "run"], ["poetry", "install"]):
                 self._package(here, pip.extras_in(options(words, pip.VALUED)[0]))
             elif "setup.py" in words and {"install", "develop"} & {*words}:
@@ -176,6 +182,26 @@ class _Reading:
                     here,
                     origin,
                 )
+
+    def _clone(self, words: list[str], here: Path, origin: Origin) -> bool:
+        """Record the clone, unless the user has made it. Return whether it is of another repository."""
+        given, others = options(words, ("-b", "--branch", "--depth"))
+        if not (address := others and re.fullmatch(r"https://[^@#]+/([\w.-]+?)(?:\.git)?/?", words[others[0]])):
+            return False
+        name, place = canonicalize_name(address[1]), here / (words[others[1]] if others[1:] else address[1])
+        if canonicalize_name(self.found.folder.resolve().name).startswith(name) or self._is_itself(name):
+            return False
+        if not any(place.glob("*")):
+            branch = next((f"@{value}" for option, value, _ in given if option in ("-b", "--branch")), "")
+            self.found.clones[Path(os.path.normpath(place))] = Repository(name, f"git+{address[0]}{branch}", origin)
+        return True
+
+    def _repository_at(self, folder: Path) -> Repository | None:
+        for place, clone in self.found.clones.items():
+            if folder.is_relative_to(place):
+                below = f"#subdirectory={folder.relative_to(place).as_posix()}" * (folder != place)
+                return clone._replace(address=clone.address + below)
+        return None
 
     def _is_inside(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.found.folder))
@@ -209,7 +235,7 @@ class _Reading:
             name = canonicalize_name(re.sub(r".*/|\.git\b.*|[<>=@].*", "", place.partition("#")[0]))
             if self._is_itself(name):
                 self._package(self.found.folder, extras)
-            elif "://" not in text and (place.startswith(".") or "/" in place):
+            elif "://" not in text and (place.startswith(".") or "/" in place or here / place in self.found.clones):
                 self._local(Path(os.path.normpath(here / place)), extras, origin)
             else:
                 with suppress(InputError):  # a README has placeholders
@@ -226,7 +252,9 @@ class _Reading:
             self._conda(words[at], origin, self._typed)
 
     def _local(self, folder: Path, extras: set[str], origin: Origin) -> None:
-        if _is_package(folder) and self._is_inside(folder):
+        if repository := self._repository_at(folder):
+            self._request.addresses.append(repository)
+        elif _is_package(folder) and self._is_inside(folder):
             self._package(folder, extras)
         elif self._is_inside(folder) and folder != self.found.folder:
             self.found.absent.append((os.path.relpath(folder, self.found.folder), origin))
