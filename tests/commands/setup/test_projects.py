@@ -818,3 +818,25 @@ def test_lint_starts_with_the_import_that_fails_before_the_gpu_is_missed(shop, m
     found = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
     assert (found[at]["severity"], found[1 - at]["code"]) == (severity, "library-not-installed")
     assert found[at]["remedies"][0]["summary"].startswith("Install MuJoCo")
+
+
+@pytest.mark.parametrize(("package", "severity"), [("ffmpeg", "error"), ("cuda-libraries", "warning")])
+def test_only_some_of_conda_s_packages_may_bring_the_missing_cuda(shop, monkeypatch, package, severity):
+    linted(shop, monkeypatch, folder := write(shop, "2024-06-01", "tensorflow", "import tensorflow"))
+    shop.write("project/README.md", f"## Install\n```\nconda install {package}\npip install -r requirements.txt\n```")
+    findings = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
+    assert [one["severity"] for one in findings if one["code"] == "library-not-installed"] == [severity]
+
+
+def test_two_frameworks_that_both_miss_the_gpu_do_not_excuse_each_other(shop, monkeypatch):
+    shop.index.wheel("jax", "0.4.30", ["jaxlib==0.4.30"])
+    shop.index.wheel("jaxlib", "0.4.30")
+    linted(shop, monkeypatch, folder := write(shop, "2024-07-01", "jax\ntensorflow", "import jax"))
+    findings = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
+    assert [one["cause"] for one in findings if one["severity"] == "error"] == ["cpu-only-build", "library-missing"]
+
+
+def test_lint_says_once_that_the_requirements_cannot_be_resolved(shop, monkeypatch):
+    linted(shop, monkeypatch, folder := write(shop, "2024-07-01", "trainer==9", "import trainer"))
+    findings = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
+    assert [one["code"] for one in findings] == ["project-does-not-install"]

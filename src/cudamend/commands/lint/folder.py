@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cudamend import frameworks
 from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON
 from cudamend.catalog.modules import NEEDS_OF_SYSTEM
 from cudamend.catalog.old_code import Removal
@@ -15,10 +16,11 @@ from cudamend.commands.lint import installing
 from cudamend.commands.lint.confidence import Prediction
 from cudamend.commands.lint.needs import is_for_here, lacking_here
 from cudamend.commands.setup.project import stepping
-from cudamend.commands.setup.project.requirements import lacking_of_system
+from cudamend.commands.setup.project.requirements import is_gpu_layer, lacking_of_system
 from cudamend.findings.cure import Case
 from cudamend.findings.fault import Diagnosis, Fault
 from cudamend.findings.libraries.missing import LIBRARY_NOT_INSTALLED
+from cudamend.findings.packages.cpu_builds import CPU_ONLY_PACKAGE
 from cudamend.findings.packages.numpy_and_protobuf import TOO_NEW
 from cudamend.findings.packages.recipes import (
     PROJECT_CODE_OUTDATED,
@@ -50,6 +52,7 @@ from cudamend.sources.project.wheels import WheelModules
 from cudamend.system import native
 
 _HERE = Stack(platform=Platform(os=Fact(native.NAME, Origin("system", None, ""))))  # where the user types `setup`
+_OF_CUDA = re.compile(r"cuda|cudnn|cupy|gpu|torch")
 
 
 class FolderCheck:
@@ -65,11 +68,13 @@ class FolderCheck:
         """
         told, own = list(prediction.diagnoses), list[Finding]()
         for one in (*self._of_libraries(prediction), *self._diagnoses(prediction, as_of)):
-            same = [at for at, other in enumerate(told) if other.fault is TOO_NEW.get(one.subject or "")]
-            for at in same:
-                if one.severity == "error":
-                    told[at] = replace(told[at], severity="error", confidence="likely")
-            if not same:
+            if one.severity == "error":
+                told = [
+                    replace(other, severity="error", confidence="likely") if _is_proved_by(one, other) else other
+                    for other in told
+                    if (one.fault, other.fault) != (PROJECT_DOES_NOT_INSTALL, RECIPE_UNRESOLVED)
+                ]
+            if all(other.fault is not TOO_NEW.get(one.subject or "") for other in told):
                 own.append(finding_of(Case(_HERE, one), _cures(one)))
         return prediction._replace(diagnoses=told), own
 
@@ -81,7 +86,12 @@ class FolderCheck:
 
     def _of_libraries(self, prediction: Prediction) -> Iterator[Diagnosis]:
         """A project is mostly installed where it is linted, so this machine has to supply what its recipes do not."""
-        for name, parts, files in lacking_here(prediction):
+        lacking = list(lacking_here(prediction))
+        # conda's packages, or another framework that runs on the GPU, may bring the files.
+        on_gpu = [one for one, build in frameworks.builds(prediction.stack) if not build.cpu_only]
+        of_conda = (_OF_CUDA.search(one.text) or is_gpu_layer(one.canonical) for one in self._project.declared.conda)
+        sure = {one.name for one in on_gpu} <= {name for name, _, _ in lacking} and not any(of_conda)
+        for name, parts, files in lacking:
             package = prediction.used[name]
             summary = (
                 f"{FRAMEWORKS[name].title} {package.version} would not use the GPU. It needs NVIDIA's {all_of(parts)} "
@@ -89,8 +99,6 @@ class FolderCheck:
                 + f" and {len(files) - 1} more"
                 * (len(files) > 1)
             )
-            # conda's packages, or another framework, may bring the files.
-            sure = len(prediction.used) == 1 and not self._project.declared.conda
             yield self._diagnosis(LIBRARY_NOT_INSTALLED, summary, package.origin, sure)
 
     def _diagnoses(self, prediction: Prediction, as_of: date | None) -> Iterator[Diagnosis]:
@@ -213,6 +221,12 @@ class FolderCheck:
         if sure:
             return Diagnosis(fault, "likely", (origin,), summary, facts=folder)
         return Diagnosis(fault, "possible", (origin,), summary, "warning", facts=folder)
+
+
+def _is_proved_by(error: Diagnosis, other: Diagnosis) -> bool:
+    # A CPU build was excused by the framework beside it, which turns out to miss the GPU too.
+    is_excused = error.fault is LIBRARY_NOT_INSTALLED and other.fault is CPU_ONLY_PACKAGE
+    return other.fault is TOO_NEW.get(error.subject or "") or (is_excused and other.confidence != "possible")
 
 
 def _cures(diagnosis: Diagnosis) -> list[Planned]:
