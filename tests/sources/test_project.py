@@ -313,3 +313,30 @@ def test_a_clone_that_the_user_has_made_is_a_folder_of_the_project(tmp_path):
     files = {"README.md": f"# Install\n```\n{steps}\n```", "requirements.txt": "torch", "mesher/setup.py": ""}
     found = project(tmp_path, files).declared
     assert (found.repositories, found.packages) == ([], [tmp_path / "mesher"])
+
+
+def test_scripts_that_prepare_data_do_not_crowd_out_the_one_that_trains(tmp_path):
+    scripts = {f"tools/convert_{number}.py": "import json" for number in range(8)} | {"tools/train.py": "import torch"}
+    found = project(tmp_path, {**scripts, "README.md": "".join(f"    python {name}\n" for name in scripts)})
+    assert found.code.entries[:2] == ("tools/train.py", "tools/convert_0.py")
+
+
+def test_a_command_adds_its_extra_to_a_recipe_s_pin(tmp_path):
+    text = "# Install\n```\npip install -r requirements.txt\npip install 'jax[cuda12]==0.4.31'\n```"
+    assert requirements(project(tmp_path, {"README.md": text, "requirements.txt": "jax==0.4.30"})) == [
+        "jax==0.4.30", "jax[cuda12]",
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("import jax\ndef go(key: jax.random.KeyArray): pass", [2]),
+        ("from __future__ import annotations\nimport jax\ndef go(key: jax.random.KeyArray): pass", []),
+        ("import jax\ntry:\n Key = jax.random.KeyArray\nexcept AttributeError:\n Key = jax.Array", []),
+        ("from jax.config import config", [1]),
+        ("from jax import config", []),
+    ],
+)
+def test_a_removed_name_counts_only_where_it_is_read_without_a_way_out(tmp_path, text, lines):
+    assert [one.origin.line for one in project(tmp_path, {"main.py": text}).code.outdated] == lines

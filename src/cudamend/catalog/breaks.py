@@ -1,8 +1,11 @@
 """Releases of ordinary packages that break older ones, in ways that no comparison of their files would show.
 
 Sources: NumPy's release notes of 1.24, 1.25 and 2.0, each package's notes on its first release for NumPy 2, and
-setuptools' history.
+setuptools' history; JAX's wheels.
 """
+
+from datetime import date
+from typing import NamedTuple
 
 from cudamend.catalog.modules import OPENCV
 
@@ -29,6 +32,18 @@ MOVES_ITS_LIBRARIES = {
     ),
 }  # fmt: skip
 """Frameworks that drop names so often that these libraries work only with the releases of about their own time."""
+
+
+class EarlyBuild(NamedTuple):
+    """A CUDA build on the index from before its makers recommended it. It is only for code that needs it."""
+
+    version: str
+    released: date
+    like: str  # the first recommended build, whose GPUs and drivers it shares
+    limits: dict[str, str]  # the first release of each dependency that breaks it
+
+
+EARLY_BUILDS = {"jax": EarlyBuild("0.4.23", date(2023, 12, 14), "0.4.30", {"nvidia-cudnn-cu12": "9", "scipy": "1.13"})}
 NOT_IN_A_BUILD = ("numpy", "Cython", "pip")
 """What old build scripts import without asking for it."""
 HARD_TO_COMPILE = {

@@ -1,7 +1,7 @@
 """Code that a later release of its framework cannot compile or run, and that no comparison of names would find.
 
 Sources: PyTorch's wheels, its release notes of 1.5, 1.11 and 2.0, and its ATen/Dispatch.h; tensorflow.compat.v1;
-NumPy's release notes of 1.24.
+NumPy's release notes of 1.24; JAX's wheels.
 """
 
 from typing import NamedTuple
@@ -40,6 +40,9 @@ IN_PYTHON = (
         "take that function from torchvision.transforms.functional",
     ),
     Removal("torch", "2.0", r"torch\._six", "take inf from torch, and use str and collections.abc for the rest"),
+    Removal("jax", "0.4.24", r"jax\.random\.(?:PRNG)?KeyArray", "write jax.Array for the type of a key"),
+    Removal("jax", "0.4.24", r"jax\.linear_util", "take linear_util from jax.extend"),
+    Removal("jax", "0.4.25", r"jax\.config\.config", "write `from jax import config`"),
     Removal("pillow", "10", r"PIL\.Image\.(?:ANTIALIAS|CUBIC|LINEAR)", "write LANCZOS, BICUBIC or BILINEAR there"),
     Removal("numpy", "1.24", r"numpy\.(?:float|int|object|str)", "write float for np.float, int for np.int, and so on"),
 )  # fmt: skip

@@ -840,3 +840,37 @@ def test_lint_says_once_that_the_requirements_cannot_be_resolved(shop, monkeypat
     linted(shop, monkeypatch, folder := write(shop, "2024-07-01", "trainer==9", "import trainer"))
     findings = json.loads(run("lint", str(folder), "--json").stdout)["findings"]
     assert [one["code"] for one in findings] == ["project-does-not-install"]
+
+
+@pytest.mark.parametrize(("extra", "severities"), [("", ["error"]), ("[cpu]", [])])
+def test_lint_names_a_jaxlib_that_is_newer_than_the_pinned_jax(shop, monkeypatch, extra, severities):
+    shop.index.wheel("jax", "0.4.20", ["jaxlib==0.4.20; extra == 'cpu'"], files={"jax/__init__.py": ""})
+    for version in ("0.4.20", "0.4.30"):
+        shop.index.wheel("jaxlib", version)
+    shop.index.wheel("chex", "1.0", ["jaxlib"])
+    found = linted(shop, monkeypatch, write(shop, "2024-01-01", f"jax{extra}==0.4.20\nchex", "import jax"))
+    assert [severity for severity, summary in found if "beside jaxlib 0.4.30" in summary] == severities
+
+
+@pytest.mark.parametrize(
+    ("main", "gpu", "said"),
+    [
+        ("Key = jax.random.KeyArray", "RTX 4090", "line 2, needs JAX before 0.4.24"),
+        ("Key = jax.random.KeyArray", "RTX 5090", "Its code has to change"),
+        ("", "RTX 4090", "jax 0.4.30 in place of jax==0.4.20: its makers kept the CUDA builds"),
+    ],
+)
+def test_only_code_that_needs_it_gets_jax_s_early_cuda_build(shop, main, gpu, said):
+    libraries = [f"{name}; extra == 'cuda12'" for name in shop.offer_nvidia("12.5", "8.9.7.29")]
+    for name in ("nvidia-cuda-cupti-cu12", "nvidia-nvjitlink-cu12"):
+        shop.index.wheel(name, "12.5.82")
+    for version in ("0.4.20", "0.4.23", "0.4.30"):
+        plugin = f"jax-cuda12-plugin=={version}; extra == 'cuda12'"
+        shop.index.wheel("jax", version, [f"jaxlib=={version}", plugin, *libraries], uploaded="2023-11-01")
+        shop.index.wheel("jaxlib", version, uploaded="2023-11-01")
+        shop.index.wheel("jax-cuda12-plugin", version)
+    folder = write(shop, "2024-06-01", "jax==0.4.20", f"import jax\n{main}")
+    report = setup(shop, folder, gpu=gpu, driver="580", change_versions=True, dry_run=True)
+    assert said in " ".join((*report.reasons, *report.departures))
+    if "0.4.24" in said:
+        assert (report.packages["jax"], report.packages["nvidia-cudnn-cu12"]) == ("0.4.23", "8.9.7.29")

@@ -167,7 +167,11 @@ def _entries(declared: Declared, python: set[str], roots: Sequence[Path]) -> tup
     guarded = (file for file in possible[:_MOST_GUESSED] if "__main__" in text_of(declared.folder / file))
     scripts = [file for file in possible if "/" not in file] or list(guarded) or possible
     usable = [*packages * bool(declared.packages), *scripts, *packages]
-    chosen = [*dict.fromkeys(shown)][: _MOST_ENTRIES - bool(imported)] + imported[:2] + usable[:3] * (not shown)
+    # A README often prepares its data with many scripts before it comes to the one that trains.
+    kept = sorted(dict.fromkeys(shown), key=lambda file: not _LIKELY_ENTRY.search(file))[
+        : _MOST_ENTRIES - bool(imported)
+    ]
+    chosen = sorted(kept, key=shown.index) + imported[:2] + usable[:3] * (not shown)
     return tuple(dict.fromkeys(chosen))[:_MOST_ENTRIES]
 
 
@@ -195,9 +199,18 @@ def _removed_names(tree: ast.Module) -> Iterator[tuple[Removal, int]]:
         if way.when == "always" and way.source
     }
     used = [(f"{wanted.module}.{wanted.name}", wanted.line) for level, wanted in top_imports(tree) if not level]
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in aliases:
-            used.append((f"{aliases[node.value.id]}.{node.attr}", node.lineno))
+    is_lazy = aliases.get("annotations") == "__future__.annotations"  # then no annotation is evaluated
+    pending: list[ast.AST] = [tree]
+    while pending:
+        node = pending.pop()
+        never = (getattr(node, "annotation", None), getattr(node, "returns", None)) if is_lazy else ()
+        is_probe = isinstance(node, ast.Try) and "AttributeError" in (
+            scope.dotted(one.type or one) for one in node.handlers
+        )
+        pending += (one for one in ast.iter_child_nodes(node) if one not in never and not is_probe)
+        if isinstance(node, ast.Attribute):
+            first, _, rest = scope.dotted(node).partition(".")
+            used += [(f"{aliases[first]}.{rest}", node.lineno)] if first in aliases else []
     for removal in old_code.IN_PYTHON:
         if all(name != f"{removal.framework}.__version__" for name, _ in used):
             lines = [line for name, line in used if re.match(rf"(?:{removal.pattern})(?:\.|$)", name)]

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cudamend.catalog import conda_names, images, product_images
@@ -318,6 +319,8 @@ class _Reading:
         named = {one.name for one in declared if one.requirement.specifier}
         typed = {one.name: one for one in on_lines if one.name not in named}  # in the order of first mention
         typed |= {one.name: one for one in reversed(on_lines) if one.name not in named}
+        # A recipe's pin stays, but a command may add an extra to it, as one for the GPU does.
+        typed |= {one.name: _without_pin(one) for one in on_lines if one.name in named and one.requirement.extras}
         limits = [one for one in request.constraints if one.name in {*typed, *(other.name for other in declared)}]
         own = {name for folder in found.packages for name in _names_of(folder)}
         found.requirements = [
@@ -328,6 +331,10 @@ class _Reading:
         )
         found.locked, found.indexes, found.overrides = request.locked, request.indexes, request.overrides
         return found
+
+
+def _without_pin(one: WrittenRequirement) -> WrittenRequirement:
+    return one._replace(requirement=Requirement(f"{one.name}[{','.join(one.requirement.extras)}]"))
 
 
 def _git_sources(toml: Document, extras: set[str]) -> Iterator[tuple[str, str, Origin]]:

@@ -5,9 +5,10 @@ from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
+from msgspec import structs
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from cudamend.catalog import addons, releases
+from cudamend.catalog import addons, breaks, releases
 from cudamend.commands.setup import reasons
 from cudamend.commands.setup.order import Order
 from cudamend.commands.setup.project import period
@@ -59,6 +60,7 @@ class Nearest(NamedTuple):
         stack, allowed = system_with(self.order.hardware), self.wanted.allowed_of(framework)
         pinned = self.chooser.candidates(self.order._replace(frameworks={framework.name: allowed}), framework)
         choices = with_machine_code(stack, [*pinned, *self.chooser.candidates(self.order, framework)])
+        choices += self._early_build(framework, choices)
         choices = fully_supporting(stack, self._taking_its_code(framework, choices))
         rows = releases.table(framework.name).releases
         own = [row for row in rows if admits(allowed, row)] or list(rows)
@@ -69,6 +71,19 @@ class Nearest(NamedTuple):
         }
         authors = next((row for row in reversed(own) if (began[row.first] or date.max) <= self.day), own[0])
         return nearest_first(framework, choices, pinned, self._row_of_add_ons(framework) or authors)
+
+    def _early_build(self, framework: Framework, choices: list[Choice]) -> list[Choice]:
+        early = breaks.EARLY_BUILDS.get(framework.name)
+        like = next((one for one in choices if early and str(one.version) == early.like and one.variant), None)
+        if not (
+            early and like and any(not like.version.below(one.removal.gone_in) for one in self._outdated(framework))
+        ):
+            return []
+        row = releases.release(framework.name, version := Version(early.version))
+        assert row
+        row = structs.replace(row, version=version, released=early.released, limits=row.limits | early.limits)
+        requirement = like.requirement.replace(early.like, early.version)
+        return [like._replace(version=version, requirement=requirement, release=row, variant=row.variants[0])]
 
     def _taking_its_code(self, framework: Framework, choices: list[Choice]) -> list[Choice]:
         """Return the builds that still have all that the code uses. Raises NothingFits if there is none."""
@@ -91,11 +106,13 @@ class Nearest(NamedTuple):
         """Yield the line of code that rules out later builds, where the chosen one does not fully support the GPU."""
         for choice in choices:
             outdated, stack = self._outdated(choice.framework), system_with(self.order.hardware)
-            if outdated and choice.variant and shortcoming(stack, choice.framework, choice.variant):
+            is_early = choice.release and not choice.framework.runs_on(stack, choice.release)
+            if outdated and choice.variant and (is_early or shortcoming(stack, choice.framework, choice.variant)):
                 removal, origin = min(outdated, key=lambda one: Version(one.removal.gone_in))
+                early = ", whose CUDA support on the Python index was still experimental" * bool(is_early)
                 yield (
-                    f"{origin.source}, line {origin.line}, needs {choice.framework.title} before {removal.gone_in}. "
-                    f"For a later one, {removal.change}"
+                    f"{origin.source}, line {origin.line}, needs {choice.framework.title} before {removal.gone_in}"
+                    f"{early}. For a later one, {removal.change}"
                 )
 
     def _row_of_add_ons(self, framework: Framework) -> releases.Release | None:
@@ -126,6 +143,8 @@ class Nearest(NamedTuple):
             if is_other:
                 order = self.order._replace(frameworks={framework.name: allowed})
                 why = reasons.why_not(order, framework, rows[-1], self.chooser.torch_index) if rows else None
+                if rows and not (why or framework.runs_on(system_with(order.hardware), rows[-1])):
+                    why = "its makers kept the CUDA builds of that time on a page of their own, which is not asked"
                 yield framework.name, why or f"that release cannot be installed {where}, or does not run on this GPU"
             add_ons = (one.name for one in addons.of_framework(framework.name) if one.name != framework.name)
             for name in filter(wanted.is_pinned, add_ons):
