@@ -1,6 +1,6 @@
 """fix gets the build of an add-on that fits. tests/lab/test_real_building.py has the other ways, which take longer."""
 
-from extensions import offer_source, offer_torch, offer_wheel, stand_in_toolkit, with_misfit
+from extensions import offer_source, offer_torch, offer_wheel, source_of, stand_in_toolkit, with_misfit
 from native import needs_gcc
 from repairs import User, contents
 
@@ -41,3 +41,15 @@ def test_an_add_on_whose_install_failed_is_compiled_and_installed(patient):
     assert (report.result, report.problems, report.exit_code) == ("repaired", (), 0)
     patient.run("import mmcv", PYTHONDONTWRITEBYTECODE="1")
     assert (patient.undo().result, contents(patient.prefix)) == ("undone", before)
+
+
+def test_a_build_does_not_mix_the_environment_s_ninja_with_a_newer_one(patient):
+    with_misfit(patient)
+    patient.index.wheel("ninja", "1.10", files={"ninja/__init__.py": ""})
+    patient.install("ninja==1.10")
+    patient.index.wheel("ninja", "1.13", files={"ninja/__init__.py": "raise SystemExit('the newer one')"})
+    files = source_of("kernels", "1.0")
+    patient.index.sdist("kernels", "1.0", ["torch"], files=files | {"backend.py": f"import ninja{files['backend.py']}"})
+    stand_in_toolkit(patient)
+    report = patient.fix()
+    assert (report.result, report.problems) == ("repaired", ())

@@ -21,6 +21,7 @@ from cudamend.installers.staging import Progress, install_pins
 from cudamend.model.addresses import hidden
 from cudamend.planner.compiled.records import Source, SourceBuild
 from cudamend.planner.compiled.source import cached_wheel, files_to_compile
+from cudamend.planner.repair.inventory import Inventory
 from cudamend.sources.machine.reader import Machine
 from cudamend.system import native
 
@@ -38,7 +39,10 @@ def compile_wheel(name: str, build: SourceBuild, machine: Machine, progress: Pro
     # The folder for temporary files is often small, or forbids running programs.
     with tempfile.TemporaryDirectory(prefix="work-", dir=build.kept_in, ignore_cleanup_errors=True) as folder:
         work = Path(folder)
-        install_pins(build.tools, ["--target", str(work / "tools")], None, machine, progress)
+        # The environment's ninja comes first on PATH. Beside a newer ninja's module, an old one starts itself for ever.
+        has_ninja = Inventory(machine.interpreter.path).version("ninja")
+        tools = [pin for pin in build.tools if not (has_ninja and pin.name == "ninja")]
+        install_pins(tools, ["--target", str(work / "tools")], None, machine, progress)
         environ = workshop.without_other_toolkits(machine.environ)
         environ |= workshop.lay_out(name, build, compilers, machine.interpreter, work / "cuda")
         for variable, first in (("PATH", (work / "cuda/bin", work / "tools/bin")), ("PYTHONPATH", (work / "tools",))):
