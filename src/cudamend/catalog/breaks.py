@@ -18,6 +18,8 @@ GONE_FROM_NUMPY = {
     **dict.fromkeys(("float", "int", "object", "str", "complex", "unicode", "typeDict"), "1.24"),
     **dict.fromkeys(_GONE_IN_NUMPY_2, "2"),
 }
+LAST_NUMPY_FOR_OLD_CODE = "1.23.5"
+"""It still has np.float, and loads what was compiled with NumPy 1.24. Later ones compile for older releases too."""
 FIRST_FOR_NUMPY_2 = {
     **dict.fromkeys(OPENCV, "4.10"), "h5py": "3.11", "matplotlib": "3.8.4", "pandas": "2.2.2", "scikit-image": "0.23",
     "scikit-learn": "1.4.2", "tensorflow": "2.18",
@@ -48,6 +50,6 @@ NOT_IN_A_BUILD = ("numpy", "Cython", "pip")
 """What old build scripts import without asking for it."""
 HARD_TO_COMPILE = {
     "av": "FFmpeg's headers", "h5py": "HDF5's headers", "llvmlite": "its own release of LLVM",
-    "scipy": "Fortran and BLAS", "tokenizers": "a Rust of its time",
+    "onnx": "Protobuf's compiler", "scipy": "Fortran and BLAS", "tokenizers": "a Rust of its time",
 }  # fmt: skip
 """What their sources need beyond a C compiler."""

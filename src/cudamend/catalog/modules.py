@@ -49,6 +49,8 @@ DISTRIBUTIONS = {
 }
 ONLY_AS_SOURCE = {f"torch_{name}": f"torch-{name}" for name in ("cluster", "scatter", "sparse")}
 """Well known too, but the index has no wheel of these."""
+BUILT_FROM = {"cocoapi": "pycocotools"}
+"""The well-known distributions of repositories that have another name."""
 CPU_ONLY_ON_INDEX = ("dgl",)
 """Their makers publish the builds for CUDA elsewhere."""
 NEEDS_OF_SYSTEM = {

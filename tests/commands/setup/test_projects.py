@@ -874,3 +874,14 @@ def test_only_code_that_needs_it_gets_jax_s_early_cuda_build(shop, main, gpu, sa
     assert said in " ".join((*report.reasons, *report.departures))
     if "0.4.24" in said:
         assert (report.packages["jax"], report.packages["nvidia-cudnn-cu12"]) == ("0.4.23", "8.9.7.29")
+
+
+@pytest.mark.parametrize(("uploaded", "numpy"), [("2023-06-01", "1.22.0"), ("2025-06-01", "1.23.5")])
+def test_numpy_follows_a_package_whose_first_wheel_is_years_younger(shop, uploaded, numpy):
+    for version, day in (("1.22.0", "2022-01-01"), ("1.23.5", "2023-04-01")):
+        shop.index.wheel("numpy", version, uploaded=day)
+    shop.index.sdist("matcher", "0.4", ["numpy"], uploaded="2020-01-01")
+    tag = f"py3-none-manylinux2014_{platform.machine()}"
+    shop.index.wheel("matcher", "0.5", ["numpy"], tag=tag, uploaded=uploaded)
+    report = setup(shop, write(shop, "2022-06-01", "tensorflow\nmatcher\nnumpy", "import os"), dry_run=True)
+    assert (report.packages["matcher"], report.packages["numpy"]) == ("0.5", numpy)

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from cudamend.catalog import conda_names, images, product_images
-from cudamend.catalog.modules import OPENCV
+from cudamend.catalog.modules import BUILT_FROM, OPENCV
 from cudamend.frameworks import providing
 from cudamend.model.report import InputError
 from cudamend.model.stack import Fact, Origin
@@ -327,7 +327,9 @@ class _Reading:
             one for one in (*declared, *typed.values(), *limits) if one.name not in {*_INSTALLERS, *own}
         ]
         found.repositories = list(
-            {name: Repository(name, place, origin) for name, place, origin in request.addresses}.values()
+            {
+                name: Repository(BUILT_FROM.get(name, name), place, origin) for name, place, origin in request.addresses
+            }.values()
         )
         found.locked, found.indexes, found.overrides = request.locked, request.indexes, request.overrides
         return found

@@ -211,7 +211,7 @@ class ProjectChooser:
                     break
             if found:
                 best = self._with_undeclared(min(found, key=lambda one: len(one.departures)))
-                best = self._with_names_mended(self._with_one_opencv(best))
+                best = self._with_names_mended(self._with_numpy_for_late_wheels(self._with_one_opencv(best)))
                 why = (*self._nearest.held_back(choices), *(f"Not {text}" for text in refused[:2]))
                 return best._replace(reasons=(*best.reasons, *why))
             refused += failures[:1]
@@ -329,6 +329,24 @@ class ProjectChooser:
                 other = self._design(found.design.plan.packages.choices, found.design.python, limits)
                 reason = f"{all_of(list(versions))} share their files, so all are {version}"
                 return other._replace(reasons=(*other.reasons, reason))
+        return found
+
+    def _with_numpy_for_late_wheels(self, found: ProjectDesign) -> ProjectDesign:
+        """A package that moved on by years to its first wheel may not load beside the NumPy of the project's day."""
+        pins, version = {pin.name: pin for pin in found.design.plan.wheels}, breaks.LAST_NUMPY_FOR_OLD_CODE
+        if "numpy" not in pins or found.wanted.is_pinned("numpy") or not Version(pins["numpy"].version).below(version):
+            return found
+        python = found.design.python
+        then = max(self._day, period.wheels_since(python.version)) + 2 * _OTHER_TIME
+        compiled = (pin for pin in pins.values() if not (pin.from_source or (pin.url or "").endswith("-any.whl")))
+        for pin in (pin for pin in compiled if not is_gpu_layer(pin.name) and (pin.uploaded or then) > then):
+            with suppress(Unresolvable):
+                if "numpy" in self._context(python.version).resolve([f"{pin.name}=={pin.version}"]).pins:
+                    limits = found.wanted.limits | {"numpy": version}
+                    other = self._design(found.design.plan.packages.choices, python, limits)
+                    reason = f"numpy is {version}, because {pin.name} {pin.version} was compiled years after that day"
+                    is_worse = len(other.departures) > len(found.departures)
+                    return found if is_worse else other._replace(reasons=(*found.reasons, reason))
         return found
 
     def _with_names_mended(self, found: ProjectDesign) -> ProjectDesign:
