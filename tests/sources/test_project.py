@@ -343,6 +343,8 @@ def test_a_removed_name_counts_only_where_it_is_read_without_a_way_out(tmp_path,
 
 
 def test_a_repository_counts_as_the_well_known_package_that_it_builds(tmp_path):
-    found = project(tmp_path, {"requirements.txt": "git+https://example.org/a/cocoapi.git#subdirectory=PythonAPI\ntorch"})
+    found = project(
+        tmp_path, {"requirements.txt": "git+https://example.org/a/cocoapi.git#subdirectory=PythonAPI\ntorch"}
+    )
     [repository] = found.declared.repositories
     assert (repository.name, repository.is_head_of_known_package) == ("pycocotools", True)
