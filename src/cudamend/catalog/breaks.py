@@ -27,6 +27,8 @@ FIRST_FOR_NUMPY_2 = {
 """The wheels before these fail as they are imported beside NumPy 2, and many do not say so."""
 WITHOUT_PKG_RESOURCES = "82"
 """The first such setuptools."""
+COMPILED_HALF = {"jax": "jaxlib"}
+"""These refuse a newer half than themselves. Old releases ask for theirs only through an extra."""
 MOVES_ITS_LIBRARIES = {
     "jax": (
         "chex", "clu", "diffrax", "distrax", "dm-haiku", "equinox", "flax", "jaxopt", "jmp", "numpyro", "optax",

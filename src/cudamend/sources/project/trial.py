@@ -90,19 +90,17 @@ class Trial:
             first = breaks.FIRST_FOR_NUMPY_2.get(pin.name)
             if first and not (pin.from_source or self._has(pin.name, first)):
                 yield BrokenImport(wanted, "numpy", pin.name, wanted.top, one.start, "2", "was compiled for NumPy 1")
-        if wanted.top == "jax" and self._is_jaxlib_ahead():
-            yield BrokenImport(wanted, "jaxlib", "jax", "jax", one.start, because="takes no newer jaxlib than itself")
+        if (half := breaks.COMPILED_HALF.get(top := wanted.top)) and self._is_ahead(half, top):
+            yield BrokenImport(wanted, half, top, top, one.start, because=f"takes no newer {half} than itself")
         is_generated = one.asker_module.endswith("_pb2") and self._has("protobuf", "4")
         if is_generated and (owner := self._provider(one.asker_module.partition(".")[0])):
             source = owner[1].files.read(owner[1].file_of(one.asker_module) or "") or b""
             if b"\n    _descriptor.FieldDescriptor(" in source:
                 yield BrokenImport(wanted, "protobuf", *one[1:], "4", "has code that was generated for protobuf 3")
 
-    def _is_jaxlib_ahead(self) -> bool:
-        """An old jax does not ask for its jaxlib unless an extra is named, so another package brings today's."""
-        jax, jaxlib = self._pins.get("jax"), self._pins.get("jaxlib")
-        has_extra = any(one.name == "jax" and one.requirement.extras for one in self._project.declared.requirements)
-        return bool(jax and jaxlib and not has_extra and Version(jax.version).below(jaxlib.version))
+    def _is_ahead(self, half: str, of: str) -> bool:
+        has_extra = any(one.name == of and one.requirement.extras for one in self._project.declared.requirements)
+        return not has_extra and half in self._pins and of in self._pins and not self._has(of, self._pins[half].version)
 
     def absent(self, python: Version) -> list[Reached]:
         """Return the first import of each module that none of the wheels, and not this Python, would have."""
