@@ -180,3 +180,20 @@ def test_an_imported_class_shows_no_container():
 )
 def test_errors_without_a_traceback(line, advice):
     assert advice in first(line).remedies[0].summary
+
+
+@pytest.mark.parametrize(
+    ("file", "function", "error", "name"),
+    [
+        ("jax/_src/deprecations.py", "getattr", "module 'jax' has no attribute 'tree_map'", "jax.tree_map"),
+        (
+            "scipy/_lib/deprecation.py", "_sub_module_deprecation",
+            "`scipy.signal.signaltools` has no attribute `_centered`; furthermore, `scipy.signal.signaltools` is "
+            "deprecated and will be removed in SciPy 2.0.0.", "scipy.signal.signaltools._centered",
+        ),
+    ],
+)  # fmt: skip
+def test_a_helper_that_reports_removed_names_does_not_ask_for_them(file, function, error, name):
+    helper = f'  File "/v/site-packages/{file}", line 9, in {function}\n    raise AttributeError(\n'
+    summary = first(raised(f"{helper}AttributeError: {error}")).summary
+    assert summary == f"The program was written for a release of {name.partition('.')[0]} that has {name}"

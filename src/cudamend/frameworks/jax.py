@@ -81,7 +81,7 @@ class Jax(Framework):
         return variant.major == seen.major
 
     def runs_on(self, stack: Stack, release: Release) -> bool:
-        # Older CUDA builds were never on the default index.
+        # Before that, JAX's makers recommended the CUDA builds of their own index.
         return stack.os not in ("windows", "macos") and not release.version.below("0.4.30")
 
     def distribution(self, release: Release, variant: Variant) -> tuple[str, str]:

@@ -93,11 +93,10 @@ class FolderCheck:
         sure = {one.name for one in on_gpu} <= {name for name, _, _ in lacking} and not any(of_conda)
         for name, parts, files in lacking:
             package = prediction.used[name]
+            more = f" and {len(files) - 1} more" if files[1:] else ""
             summary = (
                 f"{FRAMEWORKS[name].title} {package.version} would not use the GPU. It needs NVIDIA's {all_of(parts)} "
-                f"from the system, and this machine's search path lacks the library file {files[0]}"
-                + f" and {len(files) - 1} more"
-                * (len(files) > 1)
+                f"from the system, and this machine's search path lacks the library file {files[0]}{more}"
             )
             yield self._diagnosis(LIBRARY_NOT_INSTALLED, summary, package.origin, sure)
 

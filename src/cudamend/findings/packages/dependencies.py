@@ -157,7 +157,7 @@ def _rewritten_line(missing: Missing) -> Iterator[Cure]:
     known = (one for one in IN_PYTHON if one.framework in frameworks.FRAMEWORKS)
     if removal := next((one for one in known if re.fullmatch(one.pattern, missing.path)), None):
         title = frameworks.FRAMEWORKS[removal.framework].title
-        yield Cure(f"That name went with {title} {removal.gone_in}. In the traceback's last file, {removal.change}")
+        yield Cure(f"That name went with {title} {removal.gone_in}. Where the traceback uses it, {removal.change}")
 
 
 def _renders_gaussians(case: Case) -> bool:

@@ -37,7 +37,7 @@ _FORMS = (
     (rf"{_NEEDS}{_YOUR}{_NAME}{_MENTION}(?:to )?(?:version )?{_VERSION} or (?:less|lower|older|earlier|below)", "<="),
     (rf"{_NAME}{_MENTION}(?:to )?(?:version )?{_VERSION}(?:\+| (?:or|and) (?:greater|higher|newer|later|above))", ">="),
     (rf"{_NAME} with minimum required version {_VERSION}", ">="),
-    (rf"\bremoved (?:in|from|since) {_NAME} (?:version )?{_VERSION}", "<"),
+    (rf"(?<!will be )\bremoved (?:in|from|since) {_NAME} (?:version )?{_VERSION}", "<"),
     (rf"{_NEEDS} at least version {_VERSION} of {_NAME}", ">="),
     (rf"{_NEEDS} at least {_NAME}{_MENTION}{_VERSION}", ">="),
     (rf"\b(?:upgrade|update){_YOUR}{_NAME}{_MENTION}to (?:a version )?(?:at least|>=) ?{_VERSION}", ">="),

@@ -38,6 +38,7 @@ _CALL = r"(?P<owner>[\w.<>]+)\(\)"
 _MISSING: tuple[tuple[MissingKind, str, str], ...] = (
     ("name", "import name", rf"cannot import name {_NAME} from (?:partially \w+ module )?['\"]?(?P<owner>[\w.]*\w)"),
     ("name", "no attribute", rf"module ['\"](?P<owner>[\w.]+)['\"] has no attribute {_NAME}"),
+    ("name", "no attribute", rf"^\W*(?P<owner>[a-z]\w*\.[\w.]+) has no attribute {_NAME} ?; furthermore"),  # SciPy's
     ("module", "No module", r"No module named ['\"]?(?:(?P<owner>[\w.]+)\.)?(?P<name>\w+)"),
     ("attribute", "no attribute", rf"['\"](?P<owner>[\w.]+)['\"] (?:object )?has no attribute {_NAME}"),
     ("argument", "argument", rf"{_CALL} got (?:an unexpected|multiple values for)(?: keyword)? argument {_NAME}"),

@@ -20,7 +20,7 @@ _PYTHONS_OWN = re.compile(
     r"|[\\/]lib[\\/]{1,2}(?:\w+\.py|(?:importlib|multiprocessing|concurrent|asyncio|ctypes|json|unittest)[\\/])"
 )
 # These only look a name up for the frame above them, which is the one that wants it.
-_LOOKS_UP = ("__getattr__", "__getattribute__", "import_module", "_getattr")
+_LOOKS_UP = ("__getattr__", "__getattribute__", "import_module", "_getattr", "getattr", "_sub_module_deprecation")
 
 
 class Frame(NamedTuple):
