@@ -42,6 +42,10 @@ def not_loaded(file):
     )
 
 
+def raised(error, path="train.py"):
+    return f'Traceback (most recent call last):\n  File "{path}", line 2, in <module>\n    step()\n{error}\n'
+
+
 def stack_of(text):
     return reader.read([files.from_string("text", text)]).stack
 

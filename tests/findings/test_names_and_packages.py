@@ -1,0 +1,84 @@
+"""Which package a missing name is put down to, and its first cure."""
+
+import pytest
+from support import errors, first, raised
+
+import cudamend
+
+
+@pytest.mark.parametrize("shown", ["", "numpy==1.26.4\n"])
+def test_a_package_that_lacks_its_own_name_is_reinstalled_and_not_the_framework(shown):
+    error = "ImportError: cannot import name 'broadcast_to' from 'numpy.lib.stride_tricks'"
+    finding = first(f"torch==2.8.0\n{shown}" + raised(error, "/v/site-packages/numpy/lib/twodim_base.py"))
+    cure = " ".join(finding.remedies[0].commands)
+    assert (finding.code, "numpy" in cure, "torch" in cure) == ("leftover-files", True, False)
+
+
+def test_a_script_that_hides_any_package():
+    finding = first("ModuleNotFoundError: No module named 'speech.tts'; 'speech' is not a package")
+    assert (finding.code, "speech.py" in finding.remedies[0].summary) == ("program-error", True)
+
+
+@pytest.mark.parametrize(
+    ("error", "installs"),
+    [
+        ("TypeError: __new__() missing 1 required positional argument: 'antialiasing'", "./submodules/"),
+        ("TypeError: GaussianRasterizationSettings.__new__() got an unexpected keyword argument 'a'", "./submodules/"),
+        ("AttributeError: Cannot set attribute 'src' directly. Use '_unsafe_update_src()'", "triton<3.3"),
+    ],
+)
+def test_a_package_of_another_release(error, installs):
+    assert installs in first(raised(error, "gaussian_renderer/__init__.py")).remedies[0].commands[-1]
+
+
+def test_a_name_that_a_part_of_a_framework_lacks_is_no_damage_without_frames():
+    error = "AttributeError: module 'tensorflow.python.framework.ops' has no attribute '_TensorLike'"
+    assert first(error).code == "dependency-of-other-release"
+
+
+def test_a_name_that_the_framework_removed_is_rewritten_before_it_goes_back():
+    error = "ModuleNotFoundError: No module named 'torchvision.transforms.functional_tensor'"
+    edit, search, *_ = first(raised(error, "/v/site-packages/basicsr/data/degradations.py")).remedies
+    assert ("torchvision.transforms.functional" in edit.summary, "fix --from" in search.commands[0]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("module", "path", "code"),
+    [
+        ("random", "/project/random.py", "package-hidden"),
+        ("random", "/usr/lib/python3.8/random.py", "dependency-of-other-release"),
+        ("helpers", "/project/helpers.py", "program-error"),
+    ],
+)
+def test_a_file_with_the_name_of_a_well_known_module(module, path, code):
+    assert first(raised(f"ImportError: cannot import name 'pick' from '{module}' ({path})")).code == code
+
+
+def test_a_missing_name_does_not_follow_from_a_missing_driver():
+    start = "E cuda_driver.cc:271] failed call to cuInit: CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected\n"
+    error = "ImportError: cannot import name 'clear_device_cache' from 'accelerate.utils.memory'"
+    found = errors(start + raised(error, "/v/site-packages/peft/utils/loftq_utils.py"))
+    assert "dependency-of-other-release" in found
+
+
+def test_an_exception_that_repeats_the_opening_warning_starts_no_run():
+    said = "The _imaging extension was built for another version of Pillow or PIL:\nCore version: 10.4.0\n"
+    report = cudamend.explain(f"Image.py:112: RuntimeWarning: {said}" + raised(f"ImportError: {said}"))
+    assert (report.findings[0].code, report.stack.get("appended_runs")) == ("leftover-files", None)
+
+
+@pytest.mark.parametrize(
+    ("file", "function", "error", "name"),
+    [
+        ("jax/_src/deprecations.py", "getattr", "module 'jax' has no attribute 'tree_map'", "jax.tree_map"),
+        (
+            "scipy/_lib/deprecation.py", "_sub_module_deprecation",
+            "`scipy.signal.signaltools` has no attribute `_centered`; furthermore, `scipy.signal.signaltools` is "
+            "deprecated and will be removed in SciPy 2.0.0.", "scipy.signal.signaltools._centered",
+        ),
+    ],
+)  # fmt: skip
+def test_a_helper_that_reports_removed_names_does_not_ask_for_them(file, function, error, name):
+    helper = f'  File "/v/site-packages/{file}", line 9, in {function}\n    raise AttributeError(\n'
+    summary = first(raised(f"{helper}AttributeError: {error}")).summary
+    assert summary == f"The program was written for a release of {name.partition('.')[0]} that has {name}"
