@@ -1,7 +1,7 @@
 """Which package a missing name is put down to, and its first cure."""
 
 import pytest
-from support import errors, first, raised
+from support import commands, errors, first, raised
 
 import cudamend
 
@@ -82,3 +82,49 @@ def test_a_helper_that_reports_removed_names_does_not_ask_for_them(file, functio
     helper = f'  File "/v/site-packages/{file}", line 9, in {function}\n    raise AttributeError(\n'
     summary = first(raised(f"{helper}AttributeError: {error}")).summary
     assert summary == f"The program was written for a release of {name.partition('.')[0]} that has {name}"
+
+
+def _through(file, function, code, error):
+    return raised(f'  File "/v/site-packages/{file}", line 9, in {function}\n    {code}\n{error}')
+
+
+@pytest.mark.parametrize(
+    ("code", "asker"), [("return fn(self, **kwargs)", "The program"), ("Trainer(gpus=1)", "helper")]
+)
+def test_a_decorator_only_passes_the_arguments_on(code, asker):
+    error = "TypeError: Trainer.__init__() got an unexpected keyword argument 'gpus'"
+    assert first(_through("helper/wrappers.py", "inner", code, error)).summary.startswith(f"{asker} calls")
+
+
+@pytest.mark.parametrize(
+    ("error", "cure"),
+    [
+        ("AttributeError: jax.core.Shape is deprecated. Use Shape = Sequence[int | Any].", "fix --from"),
+        ("AttributeError: jax.tree_map was removed in JAX v0.6.0: use jax.tree.map (jax v0.4.25 or newer)", "==0.5.3"),
+        ("pydantic.errors.PydanticImportError: `BaseSettings` has been moved to the `pydantic-settings` package.",
+         "pydantic<2"),
+        ("NotImplementedError: Loading a dataset cached in a LocalFileSystem is not supported.", "fsspec<2023.10"),
+        ("TypeError: mel() takes 0 positional arguments but 2 were given", "by its name"),
+        ("TypeError: Accuracy.__new__() missing 1 required positional argument: 'task'", "Pass 'task'"),
+        ("ImportError: cannot import name 'ImageDataGenerator' from 'keras.preprocessing.image' (/keras/api/a.py)",
+         "from tensorflow.keras"),
+    ],
+)  # fmt: skip
+def test_the_first_cure_for_code_of_another_release(error, cure):
+    remedy = first(raised(error)).remedies[0]
+    assert cure in " ".join((remedy.summary, *remedy.commands))
+
+
+def test_a_schema_that_gradio_cannot_read():
+    error = "TypeError: argument of type 'bool' is not iterable"
+    assert "pydantic<2.11" in str(
+        commands(first(_through("gradio_client/utils.py", "f", 'if "const" in schema:', error)))
+    )
+    assert first(raised(error)).code == "program-error"
+
+
+def test_an_upgrade_of_a_library_for_jax_holds_jax():
+    finding = first(
+        _through("chex/types.py", "<module>", "check()", "RuntimeError: no").replace("step()", "import chex")
+    )
+    assert "'jax'" in finding.remedies[0].commands[0]

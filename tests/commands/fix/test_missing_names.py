@@ -49,7 +49,7 @@ def test_from_the_log_to_undo(broken):
     assert ([step.summary for step in report.steps], report.exit_code) == (["Replace lib 2.0 with 1.2.1"], 0)
     assert broken.run("import app; print(app.quote.__name__)") == "quote"
     assert explained(broken, log)[0]["summary"].startswith("The installed lib 1.2.1 has lib.quote")
-    assert broken.fix(log).notes == ("The log shows no fault that this environment has now",)
+    assert broken.fix(log).notes[0].startswith("cudamend finds no fault of this environment in the log")
     assert (broken.undo().result, contents(broken.site)) == ("undone", before)
 
 
@@ -127,3 +127,11 @@ def test_an_answer_beyond_a_release_that_cannot_be_read_is_refused(broken, monke
     monkeypatch.setattr("cudamend.planner.repair.missing_names.open_release", unreadable)
     report = broken.fix(log_of(broken))
     assert (report.result, "1.2.1, which is nearer, could not be read" in report.problems[0]) == ("unchanged", True)
+
+
+def test_an_old_release_gets_the_pkg_resources_that_it_imports(broken):
+    offer(broken, "lib", f"import pkg_resources\n{OLD}", "1.2.2")
+    broken.index.wheel("setuptools", "80.9", files={"pkg_resources/__init__.py": ""})
+    broken.index.wheel("setuptools", "82.0", files={"setuptools/__init__.py": ""})
+    assert broken.fix(log_of(broken)).result == "repaired"
+    assert broken.run("import app; print(app.quote.__name__)") == "quote"

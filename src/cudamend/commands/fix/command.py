@@ -223,7 +223,8 @@ def _log_notes(logs: Sequence[files.Content], from_log: _FromLog, plan: Plan, el
         return ("The cure for what the log shows is in place already",)
     if elsewhere:
         return ("The log is from another machine, and nothing in it can be repaired here; `cudamend explain` reads it",)
-    return () if from_log or plan.holds_back else ("The log shows no fault that this environment has now",)
+    nothing = "cudamend finds no fault of this environment in the log. If the job still fails, explain its new log"
+    return () if from_log or plan.holds_back else (nothing,)
 
 
 def _fingerprint(machine: Machine) -> list[object]:

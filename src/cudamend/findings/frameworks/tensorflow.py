@@ -110,6 +110,13 @@ def _own_ecosystem(case: Case, general: list[Cure]) -> list[Cure]:
         return [Cure("If TensorFlow is 2.6, install its own Keras", Dependency("keras==2.6.*")), *general]
     if version and version.within("2.6", "2.15") and case.stack.seen(KERAS_OTHER_RELEASE):
         return [Cure("Install the Keras of this TensorFlow", Dependency(f"keras=={version.series}.*"))]
+    is_keras_3 = case.message_has("keras/api/") or (version and not version.below("2.16"))
+    if is_keras_3 and case.message_has("cannot import name") and case.stack.seen(KERAS_OTHER_RELEASE):
+        summary = (
+            "That name went with Keras 3. Import it from tensorflow.keras, which keeps many of the old ones. If "
+            "that lacks it too, install tf-keras and write tf_keras for keras"
+        )
+        return [Cure(summary), *general]
     return general
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from cudamend import frameworks
 from cudamend.catalog import addons, modules
+from cudamend.catalog.breaks import MOVES_ITS_LIBRARIES
 from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON, Accepted, accepted_by
 from cudamend.catalog.old_code import IN_PYTHON
 from cudamend.findings.addons.plugins import plugin
@@ -37,6 +38,13 @@ DEPENDENCY_API = Message(
     wording("'str' object has no attribute 'decode'", before=r"(?:hdf5_format|saving)\.py.{0,300}", dependency="h5py"),
     wording("from 'typing_extensions'", before=r"cannot import name '\w+' ", dependency="typing_extensions"),
     wording("Cannot set attribute 'src' directly", dependency="Triton"),
+    wording(
+        "has been moved to the `pydantic-settings` package", "has been removed in V2",
+        before=r"PydanticImportError: .{0,100}", dependency="pydantic 1",
+    ),
+    wording("argument of type 'bool' is not iterable", before=r"if \"const\" in schema: .{0,60}",
+            dependency="pydantic"),
+    wording("Loading a dataset cached in a LocalFileSystem is not supported", dependency="fsspec"),
     wording("Adafactor is already registered in optimizer", dependency="mmengine"),
     wording("module 'gast' has no attribute", after=r"(?! 'Index')", dependency="gast"),
     wording("undefined symbol: iJIT_NotifyEvent", "undefined symbol: iJIT_IsProfilingActive", dependency="MKL"),
@@ -64,6 +72,9 @@ _PINS = {
     "SciPy": "scipy<1.13",
     "h5py": "h5py<3",
     "mmengine": "mmengine>=0.10.6",
+    "pydantic 1": "pydantic<2",
+    "pydantic": "pydantic<2.11",
+    "fsspec": "fsspec<2023.10",
     "gast": "gast==0.2.2",
     "MKL": "mkl==2024.0",
     "setuptools": "setuptools<70",
@@ -149,7 +160,17 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
         yield Cure(summary, ReleaseWithName(lookup), note=WHAT_LOG_IS)
         yield Cure("Install the releases that the project names, or those of its time")
     else:
+        yield from _rewritten_call(case, missing)
         yield from _newer_caller(case)
+
+
+def _rewritten_call(case: Case, missing: Missing) -> Iterator[Cure]:
+    """Yield the edit for a call in the program's own code that the installed release takes in another form."""
+    said = case.diagnosis.evidence[0].text if missing.kind == "signature" and not case.diagnosis.subject else ""
+    if required := re.search(r"missing \d+ required [\w-]+ arguments?: ('[\w', ]+')", said):
+        yield Cure(f"Pass {required[1]} in the traceback's last call: the installed release requires that")
+    elif "takes 0 positional" in said:
+        yield Cure("Pass each argument of the traceback's last call by its name, as name=value")
 
 
 def _rewritten_line(missing: Missing) -> Iterator[Cure]:
@@ -169,6 +190,7 @@ def _newer_caller(case: Case) -> Iterator[Cure]:
     name = modules.DISTRIBUTIONS.get(case.diagnosis.subject or "")
     if name and not addons.compiled(name) and not case.stack.inspection:
         held = tuple(one.name for one in frameworks.in_question(case.stack) if one.bundles_libraries)
+        held += tuple(framework for framework, its_own in MOVES_ITS_LIBRARIES.items() if name in its_own)
         yield Cure(
             f"Upgrade {name}, which was written for other releases of the packages around it",
             Install((name,), upgrade=True, holding=held),

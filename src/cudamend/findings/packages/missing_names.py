@@ -91,9 +91,7 @@ def missing_elsewhere(ending: Failure | None) -> Iterator[Diagnosis]:
     elif missing.kind == "attribute":
         answer = _in_class(missing, ending.raised_in)
     else:
-        answer = _in_call(
-            missing, None if ending.wrote_name else ending.raised_in, "incompatible function" in ending.origin.text
-        )
+        answer = _in_call(missing, None if ending.wrote_name else ending.raised_in, ending.origin.text)
     if answer:
         yield _diagnosis(answer, ending)
 
@@ -220,8 +218,14 @@ def _in_class(missing: Missing, asker: str | None) -> _Answer | None:
     return DEPENDENCY_OF_OTHER_RELEASE, "possible", summary, asker, (PROGRAM_ERROR,)
 
 
-def _in_call(missing: Missing, asker: str | None, compiled: bool) -> _Answer | None:
-    if missing.kind == "signature" and not (asker or compiled) and not missing.owner.endswith((".__init__", "__new__")):
+def _in_call(missing: Missing, asker: str | None, message: str) -> _Answer | None:
+    # A compiled function lists what it takes, and hardly any function but a library's takes keywords alone.
+    of_library = "incompatible function" in message or re.search(r"takes 0 positional arguments but (?!1 was)", message)
+    if (
+        missing.kind == "signature"
+        and not (asker or of_library)
+        and not missing.owner.endswith((".__init__", "__new__"))
+    ):
         return None  # but for making an object, a wrong number of arguments in one's own code is most often a slip
     how = f"the argument {missing.name}" if missing.name else "arguments"
     summary = f"{asker or 'The program'} calls {missing.owner}() with {how} that the installed release does not take"

@@ -1,5 +1,6 @@
 """Turns a missing name into a requirement: the nearest release that has it, or of the asker that does without it."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from http.client import HTTPException
@@ -9,6 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from cudamend import frameworks
 from cudamend.catalog import addons, releases
+from cudamend.catalog.breaks import WITHOUT_PKG_RESOURCES
 from cudamend.frameworks import Framework
 from cudamend.index.contents import open_release
 from cudamend.index.nearest import Releases, highest, nearest
@@ -22,7 +24,7 @@ from cudamend.planner.repair.packages import plan_packages
 from cudamend.planner.repair.versions import name_of
 from cudamend.sources.machine.requirements import declarations
 from cudamend.sources.names import askers, members
-from cudamend.sources.names.files import WheelFiles
+from cudamend.sources.names.files import Files, WheelFiles
 from cudamend.sources.names.modules import Modules
 
 _Test = Callable[[WheelFiles], bool]
@@ -32,6 +34,7 @@ class NameSearch:
     def __init__(self, context: Context, search_path: Sequence[str]) -> None:
         self._context, self._search_path = context, search_path
         self._requirement = cache(self._find)  # a second plan asks again
+        self._needs_old_setuptools = cache(self._lacks_pkg_resources_for)
         self.obstacles: list[str] = []
 
     def settle(self, demands: Demands) -> None:
@@ -47,6 +50,13 @@ class NameSearch:
             if framework:
                 demands.rebuild.setdefault(framework.name, diagnosis.sentence)
                 demands.cannot_run.add(framework.name)
+            elif self._needs_old_setuptools(requirement):
+                reason = f"That release of {name_of(requirement)} imports pkg_resources, which later setuptools lack"
+                demands.requirements[f"setuptools<{WITHOUT_PKG_RESOURCES}"] = Wanted(None, reason)
+
+    def _lacks_pkg_resources_for(self, requirement: str) -> bool:
+        has_it = Modules(Files(self._search_path)).exists("pkg_resources")
+        return not has_it and bool(self._try(requirement, _imports_pkg_resources))
 
     def _find(self, lookup: Lookup) -> str | None:
         sought, reasons = lookup.sought, []
@@ -172,6 +182,11 @@ def _of_framework(framework: Framework, name: str, found: Version, installed: Ve
 def _has(lookup: Lookup, files: WheelFiles) -> bool:
     in_wheel = lookup.module.partition(".")[0] in files.tops
     return in_wheel and members.presence(Modules(files), lookup.sought, lookup.module) in ("has", "perhaps")
+
+
+def _imports_pkg_resources(files: WheelFiles) -> bool:
+    sources = (files.read(path) or b"" for top in files.tops for path in files.sources(top))
+    return any(re.search(rb"(?m)^(?:import |from |__import__\(.)pkg_resources", source) for source in sources)
 
 
 def _does_without(lookup: Lookup, files: WheelFiles) -> bool:

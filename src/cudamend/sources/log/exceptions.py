@@ -44,6 +44,9 @@ _MISSING: tuple[tuple[MissingKind, str, str], ...] = (
     ("argument", "argument", rf"{_CALL} got (?:an unexpected|multiple values for)(?: keyword)? argument {_NAME}"),
     ("signature", "argument", rf"{_CALL}(?: missing \d+ required| takes |: incompatible function| expected)"),
 )  # fmt: skip
+_GONE = r"\W*(?!np\.)(?P<owner>[a-z][\w.]*)\.(?P<name>\w+) (?:is|was|has been) (?:deprecated|removed)(?! in )"
+# A Paste has lost the two stars, which Markdown uses too.
+_PASSES_ON = re.compile(r" (?:return |\w+ = )?(?:fn|func|f|wrapped)\((?:self, )?(?:\*args, )? ?kwargs\)")
 _CLASS_OF = {"name": "ImportError", "module": "ModuleNotFoundError", "argument": "TypeError", "signature": "TypeError"}
 
 
@@ -74,11 +77,12 @@ def read_exceptions(paste: Paste, frames: list[Frame]) -> Iterator[Located]:
         first_line = message[:250].partition(" ERROR ")[0]  # there the next record begins
         relays = name in RELAYING_EXCEPTIONS or bool(re.search(RELAYING_TEXT, first_line, re.IGNORECASE))
         code = paste.text[own[-1].span[1] : start] if own else ""
+        missing = _missing(first_line) or _removed(name, first_line)
         callers = without_lookups(own)
+        callers = _without_wrappers(paste, callers, start) if missing and name == "TypeError" else callers
         raised_in = callers[-1].package if callers else None
         mine = next((frame for frame in reversed(callers) if frame.package is None), None)
         is_shortage = _SHORTAGE.search(f"{name} {first_line}")
-        missing = _missing(first_line)
         my_line = _code_under(paste, mine, own) if mine and raised_in else ""
         failure = Failure(
             "exception",
@@ -101,6 +105,19 @@ def read_exceptions(paste: Paste, frames: list[Frame]) -> Iterator[Located]:
         )
         yield Located((own[0].span[0] if own else start, end), failure)
         previous_end = previous_end if wraps else text_start
+
+
+def _without_wrappers(paste: Paste, frames: list[Frame], end: int) -> list[Frame]:
+    """Drop the innermost frames of decorators, which only pass on the arguments of the frame above them."""
+    while len(frames) > 1 and _PASSES_ON.match(paste.text, frames[-1].span[1], end):
+        frames = frames[:-1]
+    return frames
+
+
+def _removed(exception: str, message: str) -> Missing | None:
+    """Return the name that a module says is gone. Other findings read NumPy's, and those with a release."""
+    found = re.match(_GONE, message, re.ASCII) if exception == "AttributeError" else None
+    return Missing("name", found["owner"], found["name"]) if found else None
 
 
 def _is_defined(paste: Paste, missing: Missing) -> bool:
