@@ -126,7 +126,7 @@ def test_the_frameworks_other_name_is_not_to_be_installed():
 
 @pytest.mark.parametrize(("call", "asker"), [("Trainer(max_epoch=1)", "The program"), ("step()", "lightning")])
 def test_an_argument_that_a_package_only_passes_on(call, asker):
-    inner = '  File "/env/site-packages/lightning/a.py", line 7, in wrap\n    return fn(self, **kwargs)\n'
+    inner = '  File "/env/site-packages/lightning/a.py", line 7, in wrap\n    return cls(**kwargs)\n'
     error = "TypeError: Trainer.__init__() got an unexpected keyword argument 'max_epoch'"
     assert first(FRAME.format("a.py").replace("step()", call) + inner + error).summary.startswith(f"{asker} calls")
 
