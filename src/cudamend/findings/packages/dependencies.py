@@ -137,7 +137,10 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
             "Each project has its own rasterizer, under the same name and on no index. In the project's folder, "
             "compile the one that it comes with. That needs nvcc",
             Run("git submodule update --init --recursive"),
-            Install(("./submodules/diff-gaussian-rasterization",), afresh=True, alone=True, isolated=False),
+            Run(
+                "python -m pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation "
+                "./submodules/diff-gaussian-rasterization"
+            ),
         )
     elif missing.path == "apex.amp":
         yield Cure(
