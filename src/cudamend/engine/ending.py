@@ -65,12 +65,13 @@ def _did_not_end_it(stack: Stack, diagnosis: Diagnosis) -> bool:
 
 def _of_an_earlier_command(stack: Stack, diagnosis: Diagnosis) -> bool:
     """Whether a program refused its arguments and so never ran, and a later one failed for a reason of its own."""
-    ending, refusal = stack.ending, diagnosis.evidence[0] if diagnosis.fault is ARGUMENTS_REFUSED else None
-    if not (ending and refusal and ending.kind == "exception" and ending.role == "own"):
+    if diagnosis.fault is not ARGUMENTS_REFUSED or _is_raised(stack, diagnosis):
+        return False
+    ending, refusal = stack.ending, diagnosis.evidence[0]
+    if not (ending and ending.kind == "exception" and ending.role == "own"):
         return False
     # The later one may lack a file that the first should have made, and IPython trips over the SystemExit.
     follows = any(one.name in ("FileNotFoundError", "SystemExit") for one in stack.failures)
-    follows = follows or _is_raised(stack, diagnosis)
     return not follows and ending.origin.source == refusal.source and (ending.origin.line or 0) > (refusal.line or 0)
 
 

@@ -132,7 +132,7 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
             f"Install a release of {asker} that was made for this Python" if asker else f"Do without {missing.path}"
         )
         yield Cure(f"{change}, or use the Python that it was written for")
-    elif missing.owner.startswith("GaussianRasteriz") or (missing.owner == "__new__" and _renders_gaussians(case)):
+    elif _is_of_rasterizer(case, missing):
         yield Cure(
             "Each project has its own rasterizer, under the same name and on no index. In the project's folder, "
             "compile the one that it comes with. That needs nvcc",
@@ -184,8 +184,10 @@ def _rewritten_line(missing: Missing) -> Iterator[Cure]:
         yield Cure(f"That name went with {title} {removal.gone_in}. Where the traceback uses it, {removal.change}")
 
 
-def _renders_gaussians(case: Case) -> bool:
-    return "gaussian-splatting" in programs_in(case.stack)
+def _is_of_rasterizer(case: Case, missing: Missing) -> bool:
+    """Whether Gaussian splatting's rasterizer refuses the call. Python before 3.10 does not name the class."""
+    is_unnamed = missing.owner == "__new__" and "gaussian-splatting" in programs_in(case.stack)
+    return is_unnamed or missing.owner.startswith("GaussianRasteriz")
 
 
 def _newer_caller(case: Case) -> Iterator[Cure]:

@@ -19,7 +19,7 @@ from cudamend.findings.packages.dependencies import DEPENDENCY_ABSENT, DEPENDENC
 from cudamend.findings.packages.mixed_files import LEFTOVER_FILES, PACKAGE_HIDDEN
 from cudamend.findings.packages.version_checks import failed_version_check
 from cudamend.findings.program.exceptions import PROGRAM_ERROR
-from cudamend.findings.program.naming_mistakes import naming_mistake
+from cudamend.findings.program.naming_mistakes import is_installed, named_file, naming_mistake
 from cudamend.model.failure import Lookup, Missing
 from cudamend.model.report import Confidence
 from cudamend.model.stack import Failure, Origin, Stack, Symptom
@@ -158,9 +158,8 @@ def _is_the_programs_own(failure: Failure, missing: Missing) -> bool:
         return False
     if top == "__main__" or failure.defined_in_text:
         return True
-    named = re.search(r"' \(([^()]*\.py)\)", failure.origin.text)
-    if missing.kind == "name" and named:
-        return not re.search(r"-packages|[\\/]lib(?:64)?[\\/]", named[1], re.IGNORECASE)
+    if missing.kind == "name" and (path := named_file(failure)):
+        return not is_installed(path)
     frame = failure.own_frame.text if failure.own_frame else ""
     if missing.kind in ("module", "name"):  # the file that imports it is inside that package
         return top not in modules.DISTRIBUTIONS and top in re.split(r"[\\/]", frame)[-2:-1]

@@ -133,14 +133,18 @@ def _two_copies(case: Case) -> Iterator[Cure]:
     yield Cure("Uninstall the package until pip finds no more copies, then install it once", fallback=True)
 
 
+def _is_another_package(case: Case) -> bool:
+    """Whether the error names the broken package, and that is no framework, part of one or add-on."""
+    subject = case.diagnosis.subject or ""
+    is_named = case.diagnosis.fact(MissingName).missing or subject in case.details("dependency")
+    is_a_part = any(subject in (*one.modules, *one.partners) for one in frameworks.FRAMEWORKS.values())
+    return bool(is_named) and not (is_a_part or frameworks.hosting(subject))
+
+
 @cures(LEFTOVER_FILES)
 def _reinstall(case: Case) -> Iterator[Cure]:
-    subject = case.diagnosis.subject or ""
-    name = modules.DISTRIBUTIONS.get(subject)
-    own_modules = (module for one in frameworks.FRAMEWORKS.values() for module in (*one.modules, *one.partners))
-    names_package = case.diagnosis.fact(MissingName).missing or subject in case.details("dependency")
-    is_other_package = names_package and not frameworks.hosting(subject)
-    if case.framework and not (is_other_package and subject not in own_modules):
+    name = modules.DISTRIBUTIONS.get(case.diagnosis.subject or "")
+    if case.framework and not _is_another_package(case):
         yield Cure("", IntactFramework())
         yield Cure("Start from a new virtual environment")
         return

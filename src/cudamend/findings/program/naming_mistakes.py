@@ -32,8 +32,20 @@ def naming_mistake(failure: Failure) -> Diagnosis | None:
 def _file_of_known_name(failure: Failure, missing: Missing) -> str | None:
     """Return the program's own file that the message names, if a well-known module has its name."""
     is_known = missing.owner in sys.stdlib_module_names or missing.owner in modules.DISTRIBUTIONS
-    named = re.search(rf"' \(([^()]*[\\/]{re.escape(missing.owner)}\.py)\)", failure.origin.text) if is_known else None
-    return named[1] if named and not re.search(r"(?i)-packages|[\\/]lib(?:64)?[\\/]", named[1]) else None
+    path = named_file(failure)
+    has_its_name = path.endswith((f"/{missing.owner}.py", f"\\{missing.owner}.py"))
+    return path if is_known and has_its_name and not is_installed(path) else None
+
+
+def named_file(failure: Failure) -> str:
+    """Return the file that a "cannot import name" error gives in brackets, or nothing."""
+    named = re.search(r"' \(([^()]*\.py)\)", failure.origin.text)
+    return named[1] if named else ""
+
+
+def is_installed(path: str) -> bool:
+    """Whether the file is a package's or Python's own, and so not the program's."""
+    return bool(re.search(r"-packages|[\\/]lib(?:64)?[\\/]", path, re.IGNORECASE))
 
 
 def _project_folder(missing: Missing | None) -> str:

@@ -34,7 +34,7 @@ class NameSearch:
     def __init__(self, context: Context, search_path: Sequence[str]) -> None:
         self._context, self._search_path = context, search_path
         self._requirement = cache(self._find)  # a second plan asks again
-        self._needs_old_setuptools = cache(self._lacks_pkg_resources_for)
+        self._needs_old_setuptools = cache(self._needs_absent_pkg_resources)
         self.obstacles: list[str] = []
 
     def settle(self, demands: Demands) -> None:
@@ -54,7 +54,8 @@ class NameSearch:
                 reason = f"That release of {name_of(requirement)} imports pkg_resources, which later setuptools lack"
                 demands.requirements[f"setuptools<{WITHOUT_PKG_RESOURCES}"] = Wanted(None, reason)
 
-    def _lacks_pkg_resources_for(self, requirement: str) -> bool:
+    def _needs_absent_pkg_resources(self, requirement: str) -> bool:
+        """Whether this release imports pkg_resources, and the environment does not have that."""
         has_it = Modules(Files(self._search_path)).exists("pkg_resources")
         return not has_it and bool(self._try(requirement, _imports_pkg_resources))
 
@@ -106,7 +107,7 @@ class NameSearch:
         if between and tried[between[0]] is None:  # then the search has gone past the release that it was after
             raise Unresolvable(f"{name} {found} {quality}, but {between[0]}, which is nearer, could not be read")
         if framework:
-            return _of_framework(framework, name, found, installed)
+            return _framework_requirement(framework, name, found, installed)
         requirement = f"{name}=={found}"
         try:
             plan = plan_packages(context, (), Demands(requirements={requirement: Wanted(None, "")}))
@@ -169,8 +170,8 @@ def _framework_moved_with(name: str) -> Framework | None:
     return frameworks.providing(name) or (frameworks.host_of(name) if is_paired else None)
 
 
-def _of_framework(framework: Framework, name: str, found: Version, installed: Version) -> str:
-    """Return the releases of the framework that give this release of it or of its add-on. The planner picks a build."""
+def _framework_requirement(framework: Framework, name: str, found: Version, installed: Version) -> str:
+    """Return the requirement on the framework that brings in `found`, its own release or that of its add-on."""
     series = f"{found.major}.{found.minor}"
     if framework.is_provided_by(name):
         return f"{name}>={found}" if found > installed else f"{name}>={series},<={found}"

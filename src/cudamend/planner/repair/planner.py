@@ -245,11 +245,13 @@ class Planner:
         if not found:
             obstacle = f"No release of {framework.title} runs on this driver and GPU with Python {python}"
             obstacles.append(obstacle + _with_another_python(self._stack, framework))
-        for text in (text for text in demands.requirements if found and framework.is_provided_by(name_of(text))):
-            if not (found := [choice for choice in found if allows(Requirement(text), str(choice.version))]):
-                obstacles.append(
-                    f"That takes {text}, of which no build runs on this driver and GPU with Python {python}"
-                )
+        for text in demands.requirements:
+            if found and framework.is_provided_by(name_of(text)):
+                found = [choice for choice in found if allows(Requirement(text), str(choice.version))]
+                if not found:
+                    obstacles.append(
+                        f"That takes {text}, of which no build runs on this driver and GPU with Python {python}"
+                    )
         present = framework.version(self._stack)
         return [choice for choice in found if change_versions or present is None or choice.version == present.value]
 

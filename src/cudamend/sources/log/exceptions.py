@@ -115,7 +115,7 @@ def _without_wrappers(paste: Paste, frames: list[Frame], end: int) -> list[Frame
 
 
 def _removed(exception: str, message: str) -> Missing | None:
-    """Return the name that a module says is gone. Other findings read NumPy's, and those with a release."""
+    """Return the name in "a.b is deprecated". NumPy's errors and "removed in RELEASE" have their own findings."""
     found = re.match(_GONE, message, re.ASCII) if exception == "AttributeError" else None
     return Missing("name", found["owner"], found["name"]) if found else None
 

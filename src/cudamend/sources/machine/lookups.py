@@ -36,7 +36,7 @@ def with_lookups(stack: Stack, environ: Mapping[str, str] = os.environ) -> Stack
 
 
 def look_up(failure: Failure, search_path: Sequence[str]) -> Lookup | None:
-    """Return None where the files are not those that the failure is about, or cannot tell of a class or function."""
+    """Return None if the failure is about other files, or about a class or function of which these cannot tell."""
     sought, caller = failure.missing, failure.raised_in
     if sought is None or not sought.name or _is_about_something_else(failure):
         return None

@@ -133,7 +133,7 @@ class Modules:
         return "lacks" if for_types or stub else None
 
     def in_lazy_package(self, owner: str, name: str) -> Presence | None:
-        """Judge a name that a lazy module does not list by whether any file of its package defines it."""
+        """For a lazy module that does not list the name: "perhaps" if a file of its package defines it."""
         module = self.load(owner)
         if not (module and scope.replaces_itself(module.tree)) or name in scope.strings(module.tree):
             return None
