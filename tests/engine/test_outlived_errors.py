@@ -217,3 +217,40 @@ def test_figures_in_quotes_as_transformers_5_prints_them():
     assert cudamend.explain("{'train_runtime': '7476', 'train_loss': '0.4697'}\nDone").exit_code == 0
     steps = "{'loss': '1.2', 'epoch': '0.1'}\n{'loss': '0.9', 'epoch': '0.2'}\n"
     assert first(traceback(OOM, "retry") + steps + LATER).code == "program-error"
+
+
+ANSWERS = [
+    'INFO:     127.0.0.1:58988 - "POST /v1/completions HTTP/1.1" 200 OK',
+    "srv  log_server_r: done request: POST /completion 127.0.0.1 200",
+    '[GIN] 2025/04/02 - 17:59:20 | 200 |  1.507890024s |       127.0.0.1 | POST     "/api/chat"',
+]
+
+
+@pytest.mark.parametrize("answer", ANSWERS)
+def test_a_server_that_answers_has_outlived_its_start(answer):
+    complaint, error = "download: HEAD failed, status: 404\n", "ERROR: the plug-in was not loaded\n"
+    served = cudamend.explain(complaint + answer)
+    assert not served.unexplained and served.exit_code == 3  # it may still hang, so it gets no tick
+    assert cudamend.explain(complaint + answer.replace("200", "500")).unexplained
+    assert cudamend.explain(f"{answer}\n{complaint}").unexplained
+    assert "not whether it ended the job" in run("explain", "-", stdin=error + answer).stdout
+
+
+def test_a_fallback_in_the_line_after_a_failed_import():
+    failed = traceback("ModuleNotFoundError: No module named 'flash_attn'")
+    assert errors(failed + "flash-attn is not there, falling back to SDPA\nTraining complete") == []
+    assert errors(failed + "flash-attn is not there, falling back to SDPA") == ["dependency-absent"]
+    assert errors(failed + "apex is not there, falling back to SDPA\nTraining complete") == ["dependency-absent"]
+
+
+def test_a_traceback_that_a_warning_quotes():
+    quoted = "_validation.py:493: FitFailedWarning:\n" + traceback("ValueError: C must be positive", "_fit_and_score")
+    assert errors(quoted + "\n  warnings.warn(message, FitFailedWarning)\n") == []
+    assert first(quoted + "\n  warnings.warn(message)\n" + LATER).evidence[0].text == "KeyError: 'label'"
+    assert errors("a.py:1: UserWarning: old\n  warnings.warn(\n" + LATER + "  warnings.warn(\n") == ["program-error"]
+
+
+def test_an_error_in_a_destructor_after_the_job_finished():
+    ignored = "Exception ignored in: <function W.__del__ at 0x7f>\n" + traceback("AttributeError: no f", "__del__")
+    assert cudamend.explain("Training finished\n" + ignored).exit_code == 0
+    assert cudamend.explain(ignored).exit_code == 3

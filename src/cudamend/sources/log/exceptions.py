@@ -48,6 +48,13 @@ _GONE = r"\W*(?!np\.)(?P<owner>[a-z][\w.]*)\.(?P<name>\w+) (?:is|was|has been) (
 # A Paste has lost the two stars, which Markdown uses too.
 _PASSES_ON = re.compile(r" (?:return |\w+ = )?(?:fn|func|f|wrapped)\((?:self, )?(?:\*args, )? ?kwargs\)")
 _CLASS_OF = {"name": "ImportError", "module": "ModuleNotFoundError", "argument": "TypeError", "signature": "TypeError"}
+_TELLS_CLASS = (
+    ("' is not defined", "NameError"),
+    ("No package metadata was found", "PackageNotFoundError"),
+    ("[Errno 2]", "FileNotFoundError"),
+    ("' object is not ", "TypeError"),
+    ("index out of range", "IndexError"),
+)
 
 
 class Located(NamedTuple):
@@ -141,8 +148,29 @@ def read_bare_message(paste: Paste) -> Iterator[Located]:
     if end - start < _MESSAGE_LENGTH and any(re.match(pattern, line, re.ASCII) for _, _, pattern in _MISSING):
         missing = _missing(line)
         if missing and not re.search(r"(?i)proceeding|skipp|ignor|falling back|disabl", line):
-            name = _CLASS_OF[missing.kind] if "attribute" not in line else "AttributeError"
+            name = _class_of(missing, line)
             yield Located((start, end), Failure("exception", paste.origin((start, end)), name, missing=missing))
+
+
+def read_message_above_frames(paste: Paste, frames: list[Frame]) -> Iterator[Located]:
+    """Yield the error of ComfyUI's dialogue, which gives the message without its class, and then the frames."""
+    heading = paste.first(r"error occurred when executing [^:]{1,100}: ", "error occurred when executing")
+    if heading is None:
+        return
+    start, end = heading.end(), paste.line_span(heading.end())[1]
+    message = paste.text[start : min(end, start + _MESSAGE_LENGTH)]
+    missing = _missing(message)
+    name = _class_of(missing, message) if missing else next((one for said, one in _TELLS_CLASS if said in message), "")
+    callers = without_lookups([frame for frame in frames if frame.span[0] >= end])
+    mine = next((paste.origin(frame.span) for frame in reversed(callers) if frame.package is None), None)
+    if name:
+        raised_in = callers[-1].package if callers else None
+        origin = paste.origin((start, end))
+        yield Located((start, end), Failure("exception", origin, name, raised_in, own_frame=mine, missing=missing))
+
+
+def _class_of(missing: Missing, message: str) -> str:
+    return "AttributeError" if "attribute" in message else _CLASS_OF[missing.kind]
 
 
 def _classes(paste: Paste, frames: list[Frame]) -> Iterator[tuple[int, str, int]]:

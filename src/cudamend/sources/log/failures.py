@@ -15,14 +15,18 @@ from cudamend.model.stack import Failure, Symptom
 from cudamend.sources.log.compiling import read_build
 from cudamend.sources.log.complaints import ACCOUNT, complaints
 from cudamend.sources.log.crashes import read_crashes
-from cudamend.sources.log.exceptions import Located, read_bare_message, read_exceptions
+from cudamend.sources.log.exceptions import Located, read_bare_message, read_exceptions, read_message_above_frames
 from cudamend.sources.log.frames import Frame, read_frames
 from cudamend.sources.log.outlived_errors import (
+    did_without,
     fell_back,
+    is_quoted_in_warning,
     is_remark,
+    last_answer,
     last_request,
     last_steps_before,
     last_training,
+    line_end,
     may_be_caught,
     optional_imports,
     training_steps,
@@ -50,7 +54,8 @@ _DENIED = re.compile(r"(?:\b0|\bno|\bnot|never|without) $|[-_=/.]$")
 def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
     """Return the failures in reading order, each with the kinds of the known messages that stand in it."""
     frames = read_frames(paste)
-    exceptions = list(read_exceptions(paste, frames)) or list(read_bare_message(paste))
+    exceptions = list(read_exceptions(paste, frames))
+    exceptions = exceptions or list(read_message_above_frames(paste, frames)) or list(read_bare_message(paste))
     found = [
         *exceptions,
         *read_crashes(paste, frames),
@@ -71,7 +76,8 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
         certain = max(certain, last_steps_before(steps, cancelled.start()))
     work = last_training(paste, steps, found) or last_request(paste, found)
     survived |= {one.span[0] for one in found if work and work.outlived(one)}
-    handled = {one.span[0] for one in found if fell_back(paste, one)}
+    handled = {one.span[0] for one in found if fell_back(paste, one) or did_without(paste, one, finished)}
+    survived |= {one.span[0] for one in found if is_quoted_in_warning(paste, one)}
     last_failure = max((start for start in starts if start not in handled), default=-1)
     survived |= {start for start in handled if start < last_failure}
     failures: dict[tuple[object, ...], Failure] = {}
@@ -96,7 +102,9 @@ def read_failures(paste: Paste, matches: list[Match]) -> tuple[Failure, ...]:
     if any(failure.role == "own" and (failure.name or failure.kind != "exception") for failure in kept):
         return tuple(kept)
     since = max((match.span[1] for match in finishes if _ends_the_text(paste, match)), default=0)
-    return (*kept, *_error_line(paste, known, max(since, certain))) or tuple(_piece_of_traceback(paste, frames))
+    exception_lines = {paste.line_span(line_end(paste, one) - 1)[0] for one in exceptions}
+    signs = _error_line(paste, known, max(since, certain), exception_lines)
+    return (*kept, *signs) or tuple(_piece_of_traceback(paste, frames))
 
 
 def _only_before(known: list[Match], offset: int) -> tuple[str, ...]:
@@ -140,27 +148,33 @@ def _piece_of_traceback(paste: Paste, frames: list[Frame]) -> Iterator[Failure]:
             yield Failure("exception", paste.origin(frame.span), raised_in=frame.package, about_gpu=True)
 
 
-def _error_line(paste: Paste, known: list[Match], since: int) -> Iterator[Failure]:
-    """Yield the first line that reports an error, or else the last complaint, which no known message accounts for."""
+def _error_line(paste: Paste, known: list[Match], since: int, exception_lines: set[int]) -> Iterator[Failure]:
+    """Yield the first line that reports an error, or else the last complaint, which no known message accounts for.
+
+    `since` is where the job says that it finished, and `exception_lines` start the exceptions, none of which ended it.
+    """
     # A file that fails to load may be one that no rule knows, so only a load that the program survives counts.
     judged = (match for match in known if match.message is not LOAD_FAILED or "survivable" in match.details)
     starts = sorted(match.span[0] for match in judged if not match.message.circumstantial)
 
     # A `finally` block says that the job finished right after the bare message of its exception.
     line_before = paste.line_span(max(0, paste.line_span(max(0, since - 1))[0] - 1))[0]
+    answered = last_answer(paste)
 
     def is_news(sign: re.Match[str]) -> bool:
         first, last = paste.line_span(sign.start())
         first, last = max(first, sign.start() - 2 * _NEAR), min(last, sign.end() + 2 * _NEAR)
         accounted = bisect_left(starts, first) < bisect_left(starts, last)
         denied = _DENIED.search(paste.before(sign.start(), 10)) and sign[0].islower()
-        is_late = sign.start() >= (since if sign.re is _HEADINGS else line_before)
-        return is_late and not (accounted or denied) and is_happening(paste, sign.span())
+        is_late = sign.start() >= (since if sign.re is _HEADINGS else max(line_before, answered))
+        in_clean_up = since > 0 and (sign[0].startswith("Exception ignored") or first in exception_lines)
+        return is_late and not (accounted or denied or in_clean_up) and is_happening(paste, sign.span())
 
     # An error that a script outlived says less than Slurm's word that it ended the job.
     signs = chain(paste.find(SLURM_CANCELLED, " cancelled at"), _HEADINGS.finditer(paste.text))
     if sign := next(filter(is_news, signs), None):
-        yield Failure("error", paste.origin(sign.span()), about_gpu=True, may_be_caught=trains_after(paste, sign.end()))
+        went_on = sign.end() < answered or trains_after(paste, sign.end())
+        yield Failure("error", paste.origin(sign.span()), about_gpu=True, may_be_caught=went_on)
     elif sign := next(filter(is_news, reversed(list(complaints(paste)))), None):
         yield Failure("complaint", paste.origin(sign.span()), about_gpu=True)
 

@@ -24,6 +24,8 @@ _FALLS_BACK = re.compile(
 )
 _USES_ANOTHER = re.compile(r"[.;] using (?!(?:the )?cpu\b)\w+\.?$")
 _NEW_REQUEST = r"\bgot prompt\b"  # ComfyUI's
+# uvicorn's and llama.cpp's lines for a request that was answered, and Ollama's.
+_ANSWERED = r"post /\S+ (?:http/[\d.]+\"|[\d.:]+) 200\b|\| 200 \|[^|]{1,30}\|[^|]{1,50}\| post "
 _LINE_READ = 400
 
 
@@ -39,7 +41,7 @@ class LastWork(NamedTuple):
 
 def training_steps(paste: Paste, failures: list[Located]) -> list[int]:
     """Return where each line gives a loss or an accuracy, outside the code that tracebacks list."""
-    listed = [(one.span[0], _line_end(paste, one)) for one in failures if one.failure.kind == "exception"]
+    listed = [(one.span[0], line_end(paste, one)) for one in failures if one.failure.kind == "exception"]
     places = _step_lines(paste).values() if listed else ()
     return [place for place in places if not any(start <= place < end for start, end in listed)]
 
@@ -128,10 +130,33 @@ def fell_back(paste: Paste, located: Located) -> bool:
         line = paste.whole_line(start).lower()[:_LINE_READ].rstrip()
         return is_remark(paste, located) and bool(_FALLS_BACK.search(line) or _USES_ANOTHER.search(line))
     introduction = paste.lower[max(paste.line_span(max(0, heading - 1))[0], heading - _LINE_READ) : heading]
-    return bool(_FALLS_BACK.search(introduction)) and _line_end(paste, located) < len(paste.text)
+    return bool(_FALLS_BACK.search(introduction)) and line_end(paste, located) < len(paste.text)
 
 
-def _line_end(paste: Paste, located: Located) -> int:
+def did_without(paste: Paste, located: Located, finished: int) -> bool:
+    """Whether the line after a failed import announces a fallback from that module, and the job then finishes."""
+    missing, end = located.failure.missing, line_end(paste, located) + 1
+    if not (missing and missing.kind == "module" and located.failure.role == "own" and end < finished):
+        return False
+    line = paste.lower[slice(*paste.line_span(end))][:_LINE_READ]
+    return missing.path.lower() in line.replace("-", "_") and bool(_FALLS_BACK.search(line))
+
+
+def is_quoted_in_warning(paste: Paste, located: Located) -> bool:
+    """Whether the exception ends the text of a warning, under which Python lists the line that gave the warning."""
+    (start, _), failure = located
+    if failure.kind != "exception" or not paste.lower.startswith("warnings.warn(", line_end(paste, located) + 1):
+        return False
+    return paste.lower.rfind("warning: ", 0, start) > paste.lower.rfind("warnings.warn(", 0, start)
+
+
+def last_answer(paste: Paste) -> int:
+    """Return where a server last says that it answered a request, or -1."""
+    return max((found.start() for found in paste.find(_ANSWERED, ("post /", "| post "))), default=-1)
+
+
+def line_end(paste: Paste, located: Located) -> int:
+    """Return the end of the line that names the failure."""
     start = located.span[0]
     return paste.line_span(max(start, paste.text.find(located.failure.origin.text[:40], start)))[1]
 
@@ -143,7 +168,7 @@ def optional_imports(paste: Paste, failures: list[Located], frames: list[Frame],
     later += [match.span[0] for match in known if match.message.suspects and match.message.fatal]
     found = set()
     for one in caught:
-        since = _line_end(paste, one)
+        since = line_end(paste, one)
         work = re.search(_AT_WORK, paste.lower[since : since + _REACH])
         went_on = work and not re.search(_STILL_FAILING, paste.lower[since : since + work.start()])
         if work and went_on and max(later, default=0) > since + work.start():
