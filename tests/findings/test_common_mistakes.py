@@ -117,7 +117,8 @@ def test_bfloat16_is_refused_without_a_gpu_too(advice):
 
 def test_a_script_that_hides_the_package():
     error = "AttributeError: partially initialized module 'torch' has no attribute 'zeros'"
-    assert "another name" in first(FRAME.format("/work/torch.py") + error).summary
+    finding = first(FRAME.format("/work/torch.py") + error)
+    assert finding.code == "package-hidden" and "your torch.py" in finding.summary
 
 
 def test_the_frameworks_other_name_is_not_to_be_installed():
@@ -256,7 +257,7 @@ def test_advice_that_follows_the_message(error, advice):
 
 def test_a_file_that_hides_a_folder():
     error = "ModuleNotFoundError: No module named 'utils.helpers'; 'utils' is not a package"
-    assert "utils.py" in first(_raised(error)).remedies[0].summary
+    assert "utils.py" in first(_raised(error)).summary
 
 
 @pytest.mark.parametrize(("definition", "error"), [

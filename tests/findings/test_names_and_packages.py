@@ -16,7 +16,7 @@ def test_a_package_that_lacks_its_own_name_is_reinstalled_and_not_the_framework(
 
 def test_a_script_that_hides_any_package():
     finding = first("ModuleNotFoundError: No module named 'speech.tts'; 'speech' is not a package")
-    assert (finding.code, "speech.py" in finding.remedies[0].summary) == ("program-error", True)
+    assert (finding.code, "speech.py" in finding.summary) == ("package-hidden", True)
 
 
 @pytest.mark.parametrize(
@@ -128,3 +128,35 @@ def test_an_upgrade_of_a_library_for_jax_holds_jax():
         _through("chex/types.py", "<module>", "check()", "RuntimeError: no").replace("step()", "import chex")
     )
     assert "'jax'" in finding.remedies[0].commands[0]
+
+
+def test_two_opencv_packages_in_one_folder():
+    finding = first("AttributeError: module 'cv2' has no attribute 'imread'")
+    removal, install = finding.remedies[0].commands
+    assert finding.code == "leftover-files" and removal.count("opencv-") == 4
+    assert install.endswith("--no-deps 'opencv-python<5'")
+
+
+def test_the_spelling_of_multiarray_tells_which_numpy_the_code_was_built_with():
+    assert first("ImportError: numpy.core.multiarray failed to import").code == "numpy-too-new"
+    finding = first("ImportError: numpy._core.multiarray failed to import")
+    assert (finding.code, *finding.remedies[0].commands) == ("numpy-too-old", "python -m pip install --upgrade numpy")
+
+
+def test_an_add_on_of_an_unknown_release_does_not_first_move_the_framework():
+    remedies = first("RuntimeError: operator torchvision::nms does not exist").remedies
+    assert remedies[0].commands == ("cudamend fix",) and "newest" in remedies[1].summary
+
+
+def test_the_dialogue_of_comfyui_gives_no_class():
+    frame = '\n\n  File "C:\\ComfyUI\\custom_nodes\\a\\nodes.py", line 9, in load\n    run()\n'
+    finding = first(f"Error occurred when executing Loader:\n\nmodule 'comfy.sd' has no attribute 'load_it'{frame}")
+    assert finding.remedies[0].summary.startswith("comfy is part of ComfyUI")
+    finding = first(f"Error occurred when executing Loader:\n\nNo package metadata was found for accelerate{frame}")
+    assert finding.remedies[0].commands == ("python -m pip install accelerate",)
+
+
+def test_a_missing_name_on_a_mac_gets_a_command_that_runs_there():
+    frame = 'Traceback (most recent call last):\n  File "/opt/homebrew/lib/python3.11/site-packages/peft/a.py", line 4'
+    finding = first(f"{frame}, in f\n    x.g()\nAttributeError: 'Config' object has no attribute 'g'")
+    assert finding.remedies[0].commands[0].startswith("python -m pip install --upgrade peft")

@@ -35,7 +35,7 @@ class PyTorch(Framework):
     imports = ("typing-extensions",)
     aliases = ("pytorch",)
     partners = ("triton",)
-    own_libraries = ("libtorch", "libc10", "libcaffe2")
+    own_libraries = ("libtorch.", "libtorch_", "libc10", "libcaffe2")
     linked_files = r"(?:lib)?(?:torch(?:_cpu|_cuda\w*|_python|_hip)?|c10(?:_cuda|_hip)?|caffe2\w*)\.(?:so|dll)"
     core_libraries = ("libc10.so", "libtorch.so", "libtorch_cpu.so")
     gpu_libraries = ("libc10_cuda.so", "libtorch_cuda.so")

@@ -101,7 +101,7 @@ def _from_one_index(stack: Stack, host: Framework, name: str, wanted: Version | 
     changes = (SetPackage(name, wanted, package.variant),) if package and wanted else ()
     install = Install(requirements, backend=backend, replacing=both)
     summary = f"Install {host.name} and {name} together, from one index"
-    moves = "" if package and wanted else f". That moves {host.title} to its newest there; `cudamend fix` keeps yours"
+    moves = "" if package and wanted else f". That moves {host.title} to its newest there"
     return Planned(summary + moves, (install,), changes)
 
 

@@ -7,7 +7,7 @@ from cudamend import frameworks
 from cudamend.catalog import addons, pairings
 from cudamend.findings.addons.matching import without_table
 from cudamend.findings.conditions import trust
-from cudamend.findings.cure import Case, Cure, cures
+from cudamend.findings.cure import Case, Cure, cures, on_that_machine
 from cudamend.findings.facts import UnmetRequirement
 from cudamend.findings.fault import Diagnosis, Fault, rule
 from cudamend.findings.messages.compilers import INVALID_DEVICE_FUNCTION
@@ -35,7 +35,11 @@ def _procedure_lacking_outside_frameworks(stack: Stack, symptom: Symptom) -> boo
 
 
 TORCHCODEC_NOT_LOADED = Message(
-    "torchcodec-not-loaded", wording("Could not load libtorchcodec", framework="torch", companion="torchcodec"),
+    "torchcodec-not-loaded",
+    wording(
+        "Could not load libtorchcodec", "end of libtorchcodec loading traceback", framework="torch",
+        companion="torchcodec",
+    ),
     order=423, follows=(*IMPORT_CAUSES, *LIBRARY_CAUSES),
 )  # fmt: skip
 
@@ -194,6 +198,9 @@ def add_on_versions(stack: Stack) -> Iterator[Diagnosis]:
 @cures(COMPANION_BUILT_FOR_OTHER_RELEASE, COMPANION_BUILT_FOR_OTHER_CUDA)
 def _matching_release(case: Case) -> Iterator[Cure]:
     name, unmet = case.diagnosis.subject or "", case.diagnosis.fact(UnmetRequirement)
+    host = frameworks.host_of(name)
+    if name in addons.ADD_ONS and addons.ADD_ONS[name].same_index and not host.package(case.stack):
+        yield from on_that_machine(case, f"the release of {host.title}", "fix")  # a reinstall would move it
     yield Cure("", MatchingAddOn(name, f"{unmet.name}{unmet.specifier}" or None))
     named = name and name not in frameworks.FRAMEWORKS and not _NOT_A_NAME.search(name)
     for cure in without_table(case, name if named else _add_on_in_evidence(case)):

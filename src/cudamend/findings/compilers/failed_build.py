@@ -60,6 +60,23 @@ BUILD_LACKS_ARCHITECTURES = Fault(
         order=722, sure=True,
     )],
 )  # fmt: skip
+PATH_TOO_LONG = Fault(
+    "path-too-long", "build-failed", "A path in the package is too long for Windows",
+    "Windows allows 260 characters unless long paths are turned on. pip unpacks a package deep in the user's folder, "
+    "and then reports the file that it could not write as missing.",
+    example="HINT: This error might have occurred since this system does not have Windows Long Path support enabled.",
+    messages=[Message(
+        "path-too-long", "this system does not have Windows Long Path",
+        wording(
+            "Could not install packages due to an OSError",
+            after=r": \[Errno 2\] No such file or directory: '[a-z]:\\[^']{235}",
+        ),
+        order=729,
+    )],
+    advice="Have an administrator set LongPathsEnabled to 1 under HKLM\\SYSTEM\\CurrentControlSet\\Control\\FileSystem. "
+    "Without that right, set TMP to a short folder such as C:\\t, and keep the environment in one too. A ready-made "
+    "wheel needs no source to be unpacked",
+)  # fmt: skip
 BUILD_RAN_OUT_OF_MEMORY = Fault(
     "build-ran-out-of-memory", "host-out-of-memory", "The compiler ran out of RAM",
     "A build starts one compiler for each processor core, and each can take several GB for a CUDA file.",

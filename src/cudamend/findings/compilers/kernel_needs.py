@@ -66,6 +66,7 @@ KERNEL_NEEDS_OTHER_GPU = Fault(
         Message(
             "kernel-unfit-for-gpu", "no kernel found to launch", "cublasLt ran into an error",
             "Error named symbol not found at line", "No available kernel. Aborting execution",
+            wording("named symbol not found", before="CUDA error: "),
             wording("launch_template.h", before=r"hopper[\\/]flash_\w+", after=r":\d+\): invalid argument"),
             # xFormers gives its reasons against every kernel, and some kernel is always for another GPU.
             wording(

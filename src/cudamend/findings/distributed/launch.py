@@ -231,7 +231,10 @@ def _one_gpu_each(case: Case) -> Iterator[Cure]:
     if case.stack.trait("slurm"):
         summary += "Ask Slurm for them with --gpus-per-node: under --gpus-per-task, each process sees only one"
     else:
-        summary += "A trainer and its inference server each need GPUs of their own in that variable"
+        summary += (
+            "If it lists enough, remove any line of the scripts that sets that variable. A trainer and its inference "
+            "server each need GPUs of their own in it"
+        )
     if case.diagnosis.fault is RANKS_SHARE_GPU:
         summary += (
             ". If there are enough, take any fixed GPU out of the script, and call "

@@ -138,7 +138,21 @@ def _interface(case: Case) -> Iterator[Cure]:
         yield Cure("Keep Open MPI off virtual interfaces: give mpirun `--mca btl_tcp_if_exclude lo,docker0,virbr0`")
     route = "[line.split()[0] for line in open('/proc/net/route') if line.split()[1]=='00000000'][0]"
     interface = [ComputeVariable(name, "os", route) for name in ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")]
-    if case.stack.seen(NCCL_SYSTEM_ERROR) and not case.stack.seen(CONNECT_FAILED, STORE_UNREACHABLE):
+    if any(case.message_has(f"{kind} interface found") for kind in ("socket", ": no", "IP", "listening")):
+        yield Cure(
+            "NCCL_SOCKET_IFNAME most likely names an interface that this machine lacks. Remove the line that sets it "
+            "from the launch script, and use the interface of the default route",
+            interface[0],
+        )
+    elif case.stack.seen(STORE_UNREACHABLE) and not case.stack.seen(CONNECT_FAILED):
+        yield Cure(
+            "Nothing answers where the ranks meet, and NCCL's settings play no part in that. Give every node the same "
+            "IP address and open port of the node that has rank 0: with torchrun, --master-addr, --master-port and "
+            "--node-rank in place of the --rdzv options. On one machine use 127.0.0.1, and in containers the host's "
+            "network. This lists the addresses",
+            Run("ip -brief address"),
+        )
+    elif case.stack.seen(NCCL_SYSTEM_ERROR) and not case.stack.seen(CONNECT_FAILED):
         yield Cure(
             "NCCL does not say which of its ways failed. On every node, keep it to TCP on the default route, which is "
             "slow. Once that works, take back one setting at a time: the one that is needed names the fault",

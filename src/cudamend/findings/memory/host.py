@@ -43,7 +43,7 @@ HOST_MEMORY_EXHAUSTED = Message(
     "not enough memory: you tried to allocate", "killed due to the node running low on memory",
     "killed due to memory pressure", wording("Out Of Memory", before=r"srun: error: \S{1,253}: tasks? [\d,-]+: "),
     "Allocator (cpu) ran out of memory", "Allocator (mklcpu) ran out of memory", "unable to mmap",
-    "LLVM ERROR: out of memory", "mkl_malloc: failed to allocate memory",
+    "LLVM ERROR: out of memory", "mkl_malloc: failed to allocate memory", "unable to allocate CPU buffer",
     wording("OOM when allocating tensor", after=rf".{{0,200}}{CPU_ALLOCATOR}"),
     wording("Out of memory allocating", after=r" \d+ bytes(?! \()"),
     wording(

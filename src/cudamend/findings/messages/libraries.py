@@ -67,7 +67,8 @@ PROVIDER_NOT_LOADED = Message(
 )  # fmt: skip
 TORCH_DLL_NOT_LOADED = Message(
     "torch-dll-not-loaded",
-    wording("or one of its dependencies", before=r"(?P<file>\w+\.dll)\W{0,3} "),
+    # torchcodec tries a file for each release of FFmpeg, and has a message of its own.
+    wording("or one of its dependencies", before=r"\b(?!libtorchcodec)(?P<file>\w+\.dll)\W{0,3} "),
     order=580, follows=(*LIBRARY_CAUSES, *IMPORT_CAUSES, "host-out-of-memory"), check="packages",
 )  # fmt: skip
 DLL_INIT_FAILED = Message(

@@ -49,6 +49,7 @@ MODEL_OPTION_WRONG = Fault(
                 mistake="remote-code"),
         wording("Weights only load failed", after=unless(f"Unsupported operand {STARTS_NO_PICKLE}", 700),
                 mistake="pickle"),
+        wording("Can only build Tensor, Parameter, OrderedDict or types allowlisted", mistake="pickle"),
         wording("The model did not return a loss from the inputs", "No columns in the dataset match the model's",
                 mistake="columns"),
         wording("not found in the base model", "No modules were targeted for adaptation",

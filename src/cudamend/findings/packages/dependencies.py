@@ -40,11 +40,12 @@ DEPENDENCY_API = Message(
     wording("Cannot set attribute 'src' directly", dependency="Triton"),
     wording(
         "has been moved to the `pydantic-settings` package", "has been removed in V2",
-        before=r"PydanticImportError: .{0,100}", dependency="pydantic 1",
+        before=r"PydanticImportError: .{0,100}", dependency="pydantic", pin="pydantic<2",
     ),
     wording("argument of type 'bool' is not iterable", before=r"if \"const\" in schema: .{0,60}",
             dependency="pydantic"),
     wording("Loading a dataset cached in a LocalFileSystem is not supported", dependency="fsspec"),
+    wording("no_sync context manager is incompatible with gradient", dependency="DeepSpeed", pin="deepspeed<0.16"),
     wording("Adafactor is already registered in optimizer", dependency="mmengine"),
     wording("module 'gast' has no attribute", after=r"(?! 'Index')", dependency="gast"),
     wording("undefined symbol: iJIT_NotifyEvent", "undefined symbol: iJIT_IsProfilingActive", dependency="MKL"),
@@ -67,12 +68,12 @@ KERAS_OTHER_RELEASE = Message(
 
 # The methods of a trainer or an optimizer that programs replace with their own.
 _OVERRIDDEN = (".compute_loss", ".training_step", ".prediction_step", ".optimizer_step")
+_OF_COMFYUI = ("comfy", "comfy_api", "comfy_extras", "folder_paths")
 _PINS = {
     "Pillow": "pillow<10",
     "SciPy": "scipy<1.13",
     "h5py": "h5py<3",
     "mmengine": "mmengine>=0.10.6",
-    "pydantic 1": "pydantic<2",
     "pydantic": "pydantic<2.11",
     "fsspec": "fsspec<2023.10",
     "gast": "gast==0.2.2",
@@ -142,12 +143,20 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
                 "./submodules/diff-gaussian-rasterization"
             ),
         )
+    elif top in _OF_COMFYUI:
+        yield Cure(
+            f"{top} is part of ComfyUI, and on no index. Update ComfyUI and the custom node in the traceback together: "
+            "with Update All in its manager, or with `git pull` in the folder of each"
+        )
     elif missing.path == "apex.amp":
         yield Cure(
             "Apex has dropped amp, and is on no index. Remove it, since most programs then use PyTorch's "
             "own mixed precision, or build it from a commit of the program's time",
             Uninstall(("apex",)),
         )
+    elif missing.name and case.stack.other_gpu:  # `fix` is only for NVIDIA's machines
+        yield from _rewritten_line(missing)
+        yield from _newer_caller(case)
     elif missing.name and (lookup or not case.stack.inspection):
         takes = f"whose {missing.owner.partition('.__')[0]}() takes {missing.name}"
         wanted = takes if missing.kind == "argument" else f"that has {missing.path}"
@@ -263,7 +272,7 @@ def _fitting_release(case: Case) -> Iterator[Cure]:
             yield Cure("Go back to the last ml_dtypes that has it", Dependency("ml-dtypes==0.2.0"))
         else:
             yield Cure("Upgrade ml_dtypes", Install((accepted.requirement("ml-dtypes"),), upgrade=True))
-    elif pin := _PINS.get(name):
+    elif pin := next(iter(case.details("pin")), _PINS.get(name)):
         yield Cure(f"Install a release of {name} that fits", Dependency(pin))
     else:
         yield from _newer_caller(case)

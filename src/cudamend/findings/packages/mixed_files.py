@@ -50,7 +50,7 @@ PACKAGE_HIDDEN = Fault(
     "Python looks in the script's folder and on PYTHONPATH before it looks at installed packages, so a torch.py there "
     "is what `import torch` gets. Rename the file.",
     example="ImportError: cannot import name 'SystemRandom' from 'random' (/home/user/project/random.py)",
-    advice="Rename that file, and delete its copy in __pycache__",
+    advice="Rename that file, which is most often beside the script, and delete its copy in __pycache__",
 )  # fmt: skip
 
 
@@ -148,7 +148,14 @@ def _reinstall(case: Case) -> Iterator[Cure]:
         yield Cure("", IntactFramework())
         yield Cure("Start from a new virtual environment")
         return
-    if name and (version := case.stack.version_of(name)):
+    if name in modules.OPENCV:
+        yield Cure(
+            "Four packages write into the one folder cv2, and break each other. Remove them all, and install one",
+            Uninstall(modules.OPENCV),
+            Install((f"{name}<5",), alone=True),
+            note=f"On a machine without a screen, take {modules.OPENCV[1]}, and for the extra modules a contrib one",
+        )
+    elif name and (version := case.stack.version_of(name)):
         yield Cure(f"Install {name} afresh", Uninstall((name,)), Install((f"{name}=={version}",)))
     elif name:  # the newest release may not fit the rest
         yield Cure(

@@ -36,6 +36,8 @@ NUMPY_BROKEN = Message(
     "Unable to convert function return value to a Python type", "initialization of _internal failed without raising",
     order=330, check="packages",
 )  # fmt: skip
+# Only code that was compiled with NumPy 2 spells it with the underscore, and no NumPy 2 is too new for that.
+NUMPY_2_WANTED = Message("numpy-2-wanted", wording("multiarray failed to import", before=r"\._core\."), order=325)
 PROTOBUF_TOO_NEW_MESSAGE = Message(
     "protobuf-too-new", "Descriptors cannot not be created directly", "Descriptors cannot be created directly",
     "'SymbolDatabase' object has no attribute 'GetPrototype'",
@@ -91,7 +93,7 @@ NUMPY_TOO_OLD = Fault(
         "numpy.ndarray size changed, may indicate", "module 'numpy.dtypes' has no attribute",
         order=320, sure=True,
     )],
-    suspect_in={NUMPY_BROKEN: 1},
+    suspect_in={NUMPY_BROKEN: 1, NUMPY_2_WANTED: 3},
     weights=[
         Weight(lambda stack, _: _numpy_of_major(stack, first=True), Strength.DECISIVE, "made-up-numpy-1"),
         Weight(lambda stack, _: _numpy_of_major(stack, first=False), Strength.RULES_OUT, "made-up-numpy-2"),

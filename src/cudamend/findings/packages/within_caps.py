@@ -24,7 +24,7 @@ from cudamend.model.goals import Dependency
 from cudamend.model.version import Version
 
 _FIRST_WITH_API = {"0xd": "1.16", "0xe": "1.20", "0xf": "1.22", "0x10": "1.23", "0x11": "1.25", "0x12": "2.0"}
-_FIRST_WITH_NAME = {"ndarray size changed": "1.20", "attribute 'dtypes'": "1.25", "numpy._core": "1.26.1"}
+_FIRST_WITH_NAME = {"ndarray size changed": "1.20", "attribute 'dtypes'": "1.25", "named 'numpy._core": "1.26.1"}
 _FIRST_PROTOBUF_WITH = {
     "'builder'": "3.20.3",
     "runtime_version": "5.27",

@@ -67,10 +67,7 @@ def _is_ordinary(stack: Stack, found: list[Diagnosis], ending: Failure) -> bool:
 
 @cures(PROGRAM_ERROR)
 def _from_the_frame(case: Case) -> Iterator[Cure]:
-    folder = case.diagnosis.fact(ProjectModule).folder
-    if folder and "is not a package" in case.diagnosis.evidence[0].text:
-        yield Cure(f"A file {folder}.py, most often beside the script, hides the folder {folder}. Rename that file")
-    elif folder:
+    if folder := case.diagnosis.fact(ProjectModule).folder:
         yield Cure(
             f"Start the job in the folder that holds {folder}, with this set. If that is not enough, give {folder} an "
             "empty __init__.py, so that no installed package of that name comes first",

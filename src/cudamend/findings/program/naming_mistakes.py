@@ -19,22 +19,29 @@ _PROJECT_FOLDERS = ("src", "lib", "utils", "util", "models", "model", "data", "d
 
 def naming_mistake(failure: Failure) -> Diagnosis | None:
     """Diagnose a misspelt name, a framework imported by a wrong name, or a script that hides a package."""
-    if failure.missing and (path := _file_of_known_name(failure, failure.missing)):
-        hides = f"Python imports your {path} as {failure.missing.owner}, which hides the package of that name"
-        return Diagnosis(PACKAGE_HIDDEN, "likely", (failure.origin,), hides, impact=FATAL)
-    summary = _mistake_in_words(failure, failure.missing) if failure.missing and not failure.raised_in else None
-    if summary is None:
+    if failure.missing and (hides := _hiding_file(failure, failure.missing)):
+        summary = "Python imports your {} as {}, which hides the package of that name".format(*hides)
+        return Diagnosis(PACKAGE_HIDDEN, "likely", (failure.origin,), summary, impact=FATAL)
+    mistake = _mistake_in_words(failure, failure.missing) if failure.missing and not failure.raised_in else None
+    if mistake is None:
         return None
-    facts = ProjectModule(_project_folder(failure.missing) or _hidden_package(failure))
-    return Diagnosis(PROGRAM_ERROR, "likely", (failure.origin,), summary, facts=facts, impact=FATAL)
+    facts = ProjectModule(_project_folder(failure.missing))
+    return Diagnosis(PROGRAM_ERROR, "likely", (failure.origin,), mistake, facts=facts, impact=FATAL)
 
 
-def _file_of_known_name(failure: Failure, missing: Missing) -> str | None:
-    """Return the program's own file that the message names, if a well-known module has its name."""
-    is_known = missing.owner in sys.stdlib_module_names or missing.owner in modules.DISTRIBUTIONS
-    path = named_file(failure)
-    has_its_name = path.endswith((f"/{missing.owner}.py", f"\\{missing.owner}.py"))
-    return path if is_known and has_its_name and not is_installed(path) else None
+def _hiding_file(failure: Failure, missing: Missing) -> tuple[str, str] | None:
+    """Return the program's own file that Python took for a package, and that package."""
+    owner, path = missing.owner, named_file(failure)
+    is_known = owner in sys.stdlib_module_names or owner in modules.DISTRIBUTIONS
+    if is_known and path.endswith((f"/{owner}.py", f"\\{owner}.py")) and not is_installed(path):
+        return path, owner
+    if failure.raised_in:
+        return None
+    script = re.search(r"(\w+)\.py\b", failure.own_frame.text if failure.own_frame else "")
+    if script and script[1] == owner and frameworks.hosting(owner):
+        return script[0], owner
+    plain = re.search(r"; '(\w+)' is not a package", failure.origin.text)
+    return (f"{plain[1]}.py", plain[1]) if plain else None
 
 
 def named_file(failure: Failure) -> str:
@@ -53,24 +60,13 @@ def _project_folder(missing: Missing | None) -> str:
     return top if top in _PROJECT_FOLDERS else ""
 
 
-def _hidden_package(failure: Failure) -> str:
-    found = re.search(r"; '(\w+)' is not a package", failure.origin.text)
-    return found[1] if found else ""
-
-
 def _mistake_in_words(failure: Failure, missing: Missing) -> str | None:
-    said, frame = failure.origin.text, failure.own_frame.text if failure.own_frame else ""
-    script = re.search(r"(\w+)\.py\b", frame)
-    if script and script[1] == missing.owner and frameworks.hosting(missing.owner):
-        return f"Your file {script[0]} is imported in place of the package {missing.owner}: give it another name"
     for framework in frameworks.FRAMEWORKS.values():
         if missing.kind == "module" and missing.path in framework.aliases:
             return f"The program imports {missing.path}, but the module is called {framework.name}"
     if top := _project_folder(missing):
         return f"Python does not find the project's own {missing.path}, or takes another {top} for the project's"
-    if hidden := _hidden_package(failure):
-        return f"Python takes a file {hidden}.py for the package {hidden}"
-    suggested = re.search(r"Did you mean:? '(\w+)'", said)
+    suggested = re.search(r"Did you mean:? '(\w+)'", failure.origin.text)
     if suggested and _is_misspelt(missing.name.lower(), suggested[1].lower()):
         return f"The program writes {missing.name} where the name is {suggested[1]}"
     return None
