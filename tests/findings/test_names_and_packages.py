@@ -160,3 +160,28 @@ def test_a_missing_name_on_a_mac_gets_a_command_that_runs_there():
     frame = 'Traceback (most recent call last):\n  File "/opt/homebrew/lib/python3.11/site-packages/peft/a.py", line 4'
     finding = first(f"{frame}, in f\n    x.g()\nAttributeError: 'Config' object has no attribute 'g'")
     assert finding.remedies[0].commands[0].startswith("python -m pip install --upgrade peft")
+
+
+def test_keras_2_is_of_tensorflows_own_minor_release():
+    error = "ModuleNotFoundError: No module named 'tf_keras'"
+    assert '"tf-keras==$(python -c "import tensorflow as m;' in commands(first(error))
+    assert "'tf-keras==2.18.*'" in commands(first(f"tensorflow-cpu==2.18.1\n{error}"))
+
+
+def test_keras_2_beside_keras_3_does_not_help_a_package_that_imports_keras():
+    error = "ModuleNotFoundError: No module named 'keras.src.engine'"
+    finding = first(raised(error, "/v/site-packages/tensorflow_addons/utils/types.py"))
+    assert "==2.15.1" in finding.remedies[0].commands[-1] and "tf-keras" not in commands(finding)
+    assert "write tf_keras" in first(raised(error, "/work/train.py")).remedies[0].summary
+
+
+@pytest.mark.parametrize(("module", "backport"), [("pyaudioop", "audioop-lts"), ("imghdr", "standard-imghdr")])
+def test_a_module_that_python_removed_is_brought_back(module, backport):
+    finding = first(raised(f"ModuleNotFoundError: No module named '{module}'", "/v/site-packages/a/b.py"))
+    assert finding.remedies[0].commands == (f"python -m pip install {backport}",)
+
+
+def test_a_removed_name_in_a_package_moves_that_package_and_not_the_framework():
+    error = "AttributeError: jax.interpreters.xla.xe was removed in JAX v0.4.36. Use jax.lib.xla_extension instead."
+    assert commands(first(raised(error, "/v/site-packages/haiku/a.py"))) == "cudamend fix --from LOG"
+    assert first(raised(error, "/work/train.py")).code == "version-check-failed"

@@ -43,8 +43,14 @@ RETIRED = {
 REMOVED_FROM_PYTHON = {
     **dict.fromkeys(("distutils", "imp", "asyncore", "asynchat", "smtpd"), "3.12"),
     **dict.fromkeys(("aifc", "audioop", "cgi", "chunk", "crypt", "imghdr", "lib2to3", "pipes", "sndhdr"), "3.13"),
+    "pyaudioop": "3.13",  # the name that pydub tries once audioop has failed
 }
 """The release that removed each of these modules from the standard library, by Python's "What's New" pages."""
+BACKPORTS = {
+    **{module: f"standard-{module}" for module in ("aifc", "chunk", "imghdr", "pipes", "sndhdr")},
+    "audioop": "audioop-lts", "pyaudioop": "audioop-lts", "cgi": "legacy-cgi", "distutils": "setuptools",
+}  # fmt: skip
+"""The distributions that give a later Python these modules."""
 
 # What TensorFlow's wheels declare, by the first and last minor: the lowest release, and the first that is too new.
 _TENSORFLOW_ACCEPTS = {

@@ -65,3 +65,9 @@ NIGHTLY = {"tfds-nightly": "tensorflow-datasets", "tb-nightly": "tensorboard", "
 """Daily builds, of which the index keeps only the recent ones, and their releases."""
 OPENCV = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
 """The distributions that each install cv2."""
+COME_AS_WHEELS = (
+    *OPENCV, "aiohttp", "av", "grpcio", "h5py", "llvmlite", "lxml", "matplotlib", "numba", "numpy", "onnx", "pandas",
+    "pillow", "pyarrow", "pydantic-core", "pygame", "safetensors", "scikit-image", "scikit-learn", "scipy",
+    "sentencepiece", "shapely", "spacy", "tiktoken", "tokenizers",
+)  # fmt: skip
+"""Compiled packages whose makers publish wheels for each Python of a release's time."""

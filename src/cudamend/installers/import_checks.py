@@ -46,11 +46,12 @@ def verify(modules: Sequence[str], machine: Machine, progress: Progress) -> None
 
 
 def of_mended(plan: Plan, machine: Machine, progress: Progress) -> list[str]:
-    """Import the add-ons that were at fault, and return a sentence for each that still fails."""
+    """Import the packages that were at fault, and return a sentence for each that still fails."""
     assert machine.interpreter
     inventory = Inventory(machine.interpreter.path) if plan.mended else Inventory()
     copies = (inventory.copies[name][0] for name in plan.mended if name in inventory.copies)
-    modules = [module for copy in copies for module in modules_of(inventory, copy)]
+    of_add_ons = (module for copy in copies for module in modules_of(inventory, copy))
+    modules = list(dict.fromkeys((*of_add_ons, *plan.failed_modules)))
     if modules:
         progress.say(f"Importing {first_of(modules, 4)}")
     return [f"{module} still does not import: {error}" for module, error in _errors(modules, machine).items() if error]

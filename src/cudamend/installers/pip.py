@@ -23,6 +23,7 @@ def arguments(action: Install | Uninstall | ListPackages, for_uv: bool = False, 
     }
     values = [("--torch-backend", action.backend or ""), ("--target", action.folder or "")]
     values += [("--no-binary", name_of(one)) for one in action.requirements if action.from_source]
+    values += [("--only-binary", name_of(one)) for one in action.requirements if action.wheels_only]
     options = [option for option, on in switches.items() if on] + [word for pair in values if pair[1] for word in pair]
     options = [*reinstalling(action.replacing if for_uv else ()), *options]
     return ["install", *options, *action.requirements, *(("--index-url", index) if index else ())]
@@ -36,7 +37,7 @@ def reinstalling(names: Iterable[str]) -> list[str]:
 def options_of_uv_add(action: Install) -> list[str]:
     """In a project, an option has to name its packages, or it would hold for all of them."""
     switches = {"--upgrade-package": action.upgrade, "--no-build-isolation-package": not action.isolated}
-    switches["--no-binary-package"] = action.from_source
+    switches |= {"--no-binary-package": action.from_source, "--no-build-package": action.wheels_only}
     names = [name_of(requirement) for requirement in action.requirements]
     return [word for option, on in switches.items() if on for name in names for word in (option, name)]
 

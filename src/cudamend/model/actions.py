@@ -20,6 +20,8 @@ class Install(Action, frozen=True):
     replacing: tuple[str, ...] = ()  # packages whose installed build has the same version, and has to go all the same
     holding: tuple[str, ...] = ()  # packages that stay at whatever version is installed
     from_source: bool = False  # compiled here, even if there is a wheel
+    wheels_only: bool = False  # a release without a wheel is passed over
+    minor_of: str = ""  # the installed module whose minor release the one requirement has to share
 
 
 class Uninstall(Action, frozen=True):
@@ -89,6 +91,11 @@ class Run(Action, frozen=True):
     arguments: tuple[str, ...] = ()
     as_root: bool = False
     where: str = ""  # such as "in the container", if the Stack does not imply it
+
+
+def run_setup(*requirements: str) -> Run:
+    """Return the command that makes a second environment. The failed job's own may be in `setup`'s usual folder."""
+    return Run("cudamend setup" + " {}" * len(requirements) + " --dir gpu-env", requirements)
 
 
 class RunInTerminal(Action, frozen=True):

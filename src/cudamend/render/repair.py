@@ -6,6 +6,7 @@ import click
 
 from cudamend.commands.fix.command import FixReport
 from cudamend.commands.fix.undo import UndoReport
+from cudamend.findings.driver.absent import NO_NVIDIA_GPU
 from cudamend.model.causes import NO_USABLE_GPU
 from cudamend.model.stack import Stack
 from cudamend.model.words import file_size, first_of
@@ -75,6 +76,8 @@ def fixed(screen: Screen, report: FixReport, stack: Stack, same_python: str, sam
         lines += ["", *sentences(screen, errors, "error")]  # check has the evidence and the remedies
     elif report.problems and not report.findings:
         pass  # "No error found" would contradict the problems below
+    elif report.problems and [finding.code for finding in report.findings] == [NO_NVIDIA_GPU.code]:
+        lines += ["", *sentences(screen, errors, "error")]  # and so would "Nothing else is wrong"
     elif report.result not in ("failed", "declined") and (report.result != "planned" or no_gpu):
         lines += ["", screen.report(report, stack, offer_fix=False)]
     if report.withheld:

@@ -9,7 +9,11 @@ from cudamend.findings.libraries.other_libraries import OTHER_LIBRARY_MISSING
 from cudamend.findings.memory.gpu import MEMORY_TAKEN_AT_START
 from cudamend.findings.packages.arm_builds import no_wheel_has_cuda
 from cudamend.findings.packages.cpu_builds import CPU_ONLY_PACKAGE
-from cudamend.findings.program.job_script import ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND
+from cudamend.findings.packages.resolvers import (
+    RELEASE_NOT_OFFERED,
+    REQUIREMENTS_CONFLICT,
+)
+from cudamend.findings.program.job_script import ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND, PYTHON_IS_THE_SYSTEMS
 from cudamend.findings.unknown import was_told_to_stop
 from cudamend.frameworks import FRAMEWORKS
 from cudamend.model.job import in_words
@@ -28,8 +32,12 @@ WHERE = {
     "recipe": "",
 }
 _NOT_REPAIRABLE = [
-    fault.code for fault in (OTHER_LIBRARY_MISSING, IMAGE_NEEDS_NEWER_DRIVER, ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND)
-]
+    fault.code
+    for fault in (
+        OTHER_LIBRARY_MISSING, IMAGE_NEEDS_NEWER_DRIVER, ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND, RELEASE_NOT_OFFERED,
+        REQUIREMENTS_CONFLICT, PYTHON_IS_THE_SYSTEMS,
+    )
+]  # fmt: skip
 _REPAIRABLE = (
     "driver-too-old", "gpu-unsupported", "cpu-only-build", "mixed-install", "companion-mismatch", "dependency-mismatch",
     "library-missing", "library-wrong-version", "library-not-on-path", "library-shadowed", "cudnn-mismatch",
@@ -78,8 +86,15 @@ def is_repairable(findings: Iterable[Finding], stack: Stack) -> bool:
         or error.cause in _REPAIRABLE
         or is_cured_by_other_copy(stack, error.code)
         for error in main_errors(findings)
-        if error.code not in _NOT_REPAIRABLE and not _has_no_gpu_wheel(error, stack)
+        if error.code not in _NOT_REPAIRABLE and not (_has_no_gpu_wheel(error, stack) or _is_beyond_fix(error, stack))
     )
+
+
+def _is_beyond_fix(error: Finding, stack: Stack) -> bool:
+    """Whether it is a mismatch in a log for which no remedy has a command, or that stopped an install."""
+    in_install = stack.ending is not None and stack.ending.kind == "build"
+    only_advice = not any(remedy.commands for remedy in error.remedies)
+    return error.cause == "dependency-mismatch" and not stack.inspection and (in_install or only_advice)
 
 
 def _has_no_gpu_wheel(error: Finding, stack: Stack) -> bool:

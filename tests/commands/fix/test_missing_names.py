@@ -135,3 +135,21 @@ def test_an_old_release_gets_the_pkg_resources_that_it_imports(broken):
     broken.index.wheel("setuptools", "82.0", files={"setuptools/__init__.py": ""})
     assert broken.fix(log_of(broken)).result == "repaired"
     assert broken.run("import app; print(app.quote.__name__)") == "quote"
+
+
+def test_a_release_that_takes_the_name_from_its_new_place_does_without_it(broken):
+    broken.index.wheel("lib", "3.0", (), files={"lib/__init__.py": "", "lib/urls.py": OLD})
+    offer(broken, "holder", "", "1.0", requires=["lib>=3"])
+    broken.install("holder")
+    offer(broken, "app", "from lib.urls import quote", "5.1", requires=["lib"])
+    assert [step.summary for step in broken.fix(log_of(broken)).steps] == ["Replace app 5.0 with 5.1"]
+
+
+def test_a_package_that_gets_its_absent_module_is_imported_afterwards(patient, tmp_path):
+    offer(patient, "tqdm", "", "4.0")
+    offer(patient, "app", "import tqdm\nraise ValueError('the next fault')", "5.0")
+    patient.install("app")
+    (tmp_path / "job.py").write_text("import app\n")
+    log = subprocess.run([patient.python, tmp_path / "job.py"], capture_output=True, text=True).stderr
+    report = patient.fix(log)
+    assert (report.result, report.problems) == ("repaired", ("app still does not import: ValueError: the next fault",))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from cudamend import frameworks
-from cudamend.catalog.dependencies import RETIRED
+from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON, RETIRED
 from cudamend.findings.compilers.nvcc import BUILD_TOOLS
 from cudamend.findings.cure import Case, Cure, adapts, cures
 from cudamend.findings.fault import FATAL, Diagnosis, Fault
@@ -73,7 +73,8 @@ PATH_TOO_LONG = Fault(
         ),
         order=729,
     )],
-    advice="Have an administrator set LongPathsEnabled to 1 under HKLM\\SYSTEM\\CurrentControlSet\\Control\\FileSystem. "
+    advice="Have an administrator set LongPathsEnabled to 1 in the registry, under "
+    "HKLM\\SYSTEM\\CurrentControlSet\\Control\\FileSystem. "
     "Without that right, set TMP to a short folder such as C:\\t, and keep the environment in one too. A ready-made "
     "wheel needs no source to be unpacked",
 )  # fmt: skip
@@ -124,6 +125,7 @@ _BY_FIRST_ERROR = (
         (r"\bcrypt\.h", "libcrypt's headers (with conda's compiler, conda-forge's libxcrypt)", ("libcrypt-dev",)),
         (r"\bcblas\.h", "OpenBLAS's headers", ("libopenblas-dev",)),
     )),
+    (r"can't find rust", Cure("Install Rust as rustup.rs shows, open a new terminal, and build again")),
     (r"std_function\.h", Cure(
         "nvcc 11.5 and older cannot read GCC 11's headers. Point CUDA_HOME and PATH at a later toolkit, or use GCC 10"
     )),
@@ -165,7 +167,7 @@ _BY_FIRST_ERROR = (
 
 @cures(BUILD_FAILED)
 def _fitting_source(case: Case) -> Iterator[Cure]:
-    if wanted := case.diagnosis.fact(FailedBuild).wanted:
+    if (wanted := case.diagnosis.fact(FailedBuild).wanted) and wanted not in REMOVED_FROM_PYTHON:
         yield Cure(f"Its build script imports {wanted}. Install that, and build again with --no-build-isolation")
     if case.stack.seen(SUBMODULES_ABSENT):
         yield Cure("Fetch the project's submodules, and build again", Run("git submodule update --init --recursive"))

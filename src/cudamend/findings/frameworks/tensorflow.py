@@ -6,10 +6,17 @@ from cudamend import frameworks
 from cudamend.findings.compilers.architecture import GPU_NEWER_THAN_BUILD, GPU_OLDER_THAN_BUILD, NO_CODE_FOR_GPU
 from cudamend.findings.conditions import trust
 from cudamend.findings.cure import Case, Cure, adapts, cures
+from cudamend.findings.facts import MissingName
 from cudamend.findings.fault import Diagnosis, Fault, rule
 from cudamend.findings.messages.kernels import CONVOLUTION_FAILED, CUDNN_UNAVAILABLE
 from cudamend.findings.packages.cpu_builds import builds_without_cuda, use_wsl
-from cudamend.findings.packages.dependencies import DEPENDENCY_OF_OTHER_RELEASE, KERAS_OTHER_RELEASE, LIST_CONFLICTS
+from cudamend.findings.packages.dependencies import (
+    DEPENDENCY_ABSENT,
+    DEPENDENCY_OF_OTHER_RELEASE,
+    KERAS_OTHER_RELEASE,
+    LIST_CONFLICTS,
+)
+from cudamend.model.actions import Install, SetVariable
 from cudamend.model.goals import Default, Dependency, ExactRelease, OtherBuild
 from cudamend.model.message import Message, wording
 from cudamend.model.stack import Stack
@@ -24,7 +31,8 @@ KERAS_3 = Message(
         "No module named 'keras.engine", "Keras cannot be imported", "cannot import name 'estimator' from 'tensorflow",
         "module 'tensorflow' has no attribute 'estimator'", "is not available with Keras 3",
         "Only input tensors may be passed as positional arguments", "Only instances of `keras.Layer` can be added",
-        "has never been called and thus has no defined",
+        "has never been called and thus has no defined", "Unrecognized keyword arguments passed to",
+        "'Sequential' object has no attribute 'output_names'",
         framework="tensorflow",
     ),
     wording("keras._tf_keras.keras", after=r"[\w.]*' has no attribute", framework="tensorflow"),
@@ -68,16 +76,35 @@ def _older_or_wsl(case: Case) -> Iterator[Cure]:
 
 @cures(CODE_NEEDS_KERAS_2)
 def _keras_2(case: Case) -> Iterator[Cure]:
-    version = case.stack.version_of("tensorflow")
-    if not case.message_has("estimator"):
-        pin = f"tf-keras=={version.series}.*" if version and not version.below("2.16") else "tf-keras"
-        yield Cure(
-            "Install Keras 2, and select it before TensorFlow is imported",
-            Dependency(pin, alone=True),
-            Default(TENSORFLOW.name, "TF_USE_LEGACY_KERAS", "1"),
-        )
+    version = found.value if (found := TENSORFLOW.version(case.stack)) else None
+    # tf-keras has to be of TensorFlow's own minor release.
+    keras_2: Dependency | Install = Install(("tf-keras",), minor_of=TENSORFLOW.name)
+    if version and not version.below("2.16"):
+        keras_2 = Dependency(f"tf-keras=={version.series}.*", alone=True)
+    selected = Default(TENSORFLOW.name, "TF_USE_LEGACY_KERAS", "1")
+    if case.message_has("named 'keras."):  # the variable changes tf.keras, and `import keras` stays Keras 3
+        if not (case.stack.ending and case.stack.ending.raised_in):
+            summary = "Install Keras 2, and in that import write tf_keras.src.engine for the module"
+            yield Cure(summary, keras_2, selected, note="In the program's other imports, write tf_keras for keras")
+        if case.message_has("'keras.engine"):
+            summary = "Go back to TensorFlow 2.12, the last whose Keras has that module. It needs Python 3.8 to 3.11"
+            yield Cure(summary, ExactRelease(Version("2.12.1")))
+            return
+    elif not case.message_has("estimator"):
+        yield Cure("Install Keras 2, and select it before TensorFlow is imported", keras_2, selected)
     summary = "Go back to TensorFlow 2.15, the last with Keras 2 and the estimator. It needs Python 3.9 to 3.11"
     yield Cure(summary, ExactRelease(Version("2.15.1")))
+
+
+@adapts(DEPENDENCY_ABSENT)
+def _other_backend(case: Case, general: list[Cure]) -> list[Cure]:
+    missing = case.diagnosis.fact(MissingName).missing
+    if not (case.diagnosis.subject == "keras" and missing and missing.path == TENSORFLOW.name):
+        return general
+    shown = next((name for name in ("jax", "torch") if case.stack.package(name)), None)
+    summary = "Keras 3 runs on TensorFlow by default. If you have JAX or PyTorch, name it here: jax or torch"
+    backend = Cure(summary, SetVariable("KERAS_BACKEND", shown or "jax"))
+    return [backend, *general] if shown else [*general, backend]
 
 
 @adapts(GPU_NEWER_THAN_BUILD, GPU_OLDER_THAN_BUILD, NO_CODE_FOR_GPU, framework=TENSORFLOW)

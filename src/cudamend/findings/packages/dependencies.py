@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cudamend import frameworks
 from cudamend.catalog import addons, modules
 from cudamend.catalog.breaks import MOVES_ITS_LIBRARIES
-from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON, Accepted, accepted_by
+from cudamend.catalog.dependencies import BACKPORTS, REMOVED_FROM_PYTHON, Accepted, accepted_by
 from cudamend.catalog.old_code import IN_PYTHON
 from cudamend.findings.addons.plugins import plugin
 from cudamend.findings.cure import Case, Cure, cures
@@ -15,7 +15,7 @@ from cudamend.findings.facts import MissingName, StatedRequirement, UnmetRequire
 from cudamend.findings.fault import Fault
 from cudamend.findings.messages.packages import REGISTERED_TWICE
 from cudamend.findings.messages.programs import programs_in
-from cudamend.model.actions import WHAT_LOG_IS, Install, ListPackages, Run, Uninstall
+from cudamend.model.actions import WHAT_LOG_IS, Install, ListPackages, Run, Uninstall, run_setup
 from cudamend.model.causes import IMPORT_CAUSES
 from cudamend.model.failure import Lookup, Missing
 from cudamend.model.goals import Dependency, MatchingAddOn, ReleaseWithName
@@ -129,6 +129,8 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
         yield from _for_absent_module(case, missing.path)
     elif top in sys.stdlib_module_names or top in REMOVED_FROM_PYTHON:
         asker = case.diagnosis.subject
+        if missing.kind == "module" and (backport := BACKPORTS.get(missing.path)):
+            yield Cure(f"Install {backport}, which brings that module back", Dependency(backport))
         change = (
             f"Install a release of {asker} that was made for this Python" if asker else f"Do without {missing.path}"
         )
@@ -155,7 +157,7 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
             Uninstall(("apex",)),
         )
     elif missing.name and case.stack.other_gpu:  # `fix` is only for NVIDIA's machines
-        yield from _rewritten_line(missing)
+        yield from _rewritten_line(case, missing)
         yield from _newer_caller(case)
     elif missing.name and (lookup or not case.stack.inspection):
         takes = f"whose {missing.owner.partition('.__')[0]}() takes {missing.name}"
@@ -168,7 +170,7 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
                 f"If {missing.owner.partition('.')[0]} is the program's own class, add {missing.name}=None to the "
                 "parameters of that method: the library now passes it"
             )
-        yield from _rewritten_line(missing)
+        yield from _rewritten_line(case, missing)
         yield Cure(summary, ReleaseWithName(lookup), note=WHAT_LOG_IS)
         yield Cure("Install the releases that the project names, or those of its time")
     else:
@@ -185,8 +187,11 @@ def _rewritten_call(case: Case, missing: Missing) -> Iterator[Cure]:
         yield Cure("Pass each argument of the traceback's last call by its name, as name=value")
 
 
-def _rewritten_line(missing: Missing) -> Iterator[Cure]:
+def _rewritten_line(case: Case, missing: Missing) -> Iterator[Cure]:
     """Yield the edit for a name that a framework removed. That is smaller than going back to an older release."""
+    # In an installed package, a later release is the better cure. Old ones of an add-on's users mostly have none.
+    if case.diagnosis.subject and not addons.compiled(missing.path.partition(".")[0]):
+        return
     known = (one for one in IN_PYTHON if one.framework in frameworks.FRAMEWORKS)
     if removal := next((one for one in known if re.fullmatch(one.pattern, missing.path)), None):
         title = frameworks.FRAMEWORKS[removal.framework].title
@@ -220,7 +225,7 @@ def _for_absent_module(case: Case, module: str) -> Iterator[Cure]:
         summary = (
             "Run the job with the Python that has it. Or make an environment with a build that this machine can run"
         )
-        yield Cure(summary, Run("cudamend setup {}", (module,)))
+        yield Cure(summary, run_setup(module))
         return
     if cure := plugin(addons.distribution_of(module)).first_install(case):
         yield cure

@@ -26,7 +26,8 @@ from cudamend.model.stack import Failure, Origin, Stack, Symptom
 
 # Every release has these, so a package without them is a shell that an uninstall left behind.
 _BASIC_NAMES = ("__version__", "InferenceSession", "SessionOptions", "get_available_providers", "get_device",
-                "constant", "Tensor", "cuda", "nn", "ndarray", "array", "imread", "VideoCapture", "cvtColor")  # fmt: skip
+                "constant", "Tensor", "cuda", "nn", "ndarray", "array", "imread",
+                "VideoCapture", "cvtColor")  # fmt: skip
 # A value of one of these types is the program's mistake, and no release would have had the attribute.
 _PLAIN_VALUES = re.compile(
     r"NoneType|[a-z]\w*|(?:numpy|collections)\..*|\w*Tensor|Parameter|Namespace|\w*Dict|\w*Path|DataFrame|Series"

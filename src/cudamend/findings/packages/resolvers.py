@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator
 
 from cudamend import frameworks
+from cudamend.catalog.modules import COME_AS_WHEELS
 from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.fault import Fault
-from cudamend.model.actions import Install, Run, SetVariable
+from cudamend.model.actions import Install, NewEnvironment, Run, SetVariable, run_setup
 from cudamend.model.message import Message, wording
 from cudamend.model.version import Version
 
@@ -46,6 +47,27 @@ RESOLUTION_FAILED = Message(
     order=1918,
 )  # fmt: skip
 
+OWN_PIN_CONFLICTS = Message(
+    "own-pin-conflicts",
+    wording(
+        "The user requested",
+        after=r" (?P<name>[\w.-]{1,60})(?P<pin>==[\w.]{1,20}) (?P<asker>[\w.-]{1,60} [\w.+]{1,30}) depends on "
+        r"(?P=name)(?P<range>[<>=!~][\w.*<>=!~]{1,30}(?:(?:, | and )[<>=!~][\w.*<>=!~]{1,30}){0,6})",
+    ),
+    circumstantial=True, details={"asker": r"[\w.+ -]+", "pin": r"==[\w.]+", "range": r"[\w.*<>=!~, ]+"},
+)  # fmt: skip
+WHEELS_FOR_OTHER_PYTHONS = Message(
+    "wheels-for-other-pythons",
+    wording("with the following Python ABI tags", after=r": (?:\W?cp3\d{1,2}m?\W?, ){0,9}\W?cp3(?P<minor>\d{1,2})"),
+    circumstantial=True, details={"minor": r"\d{1,2}"},
+)  # fmt: skip
+PYTHON_RANGE_TOO_WIDE = Message(
+    "python-range-too-wide",
+    wording("a possible solution would be to set the `python` property to", after=r' "(?P<range>[\d.<>=!, ]{3,40})"'),
+    circumstantial=True, details={"range": r"[\d.<>=!, ]+"},
+)  # fmt: skip
+METADATA_REFUSED = Message("metadata-refused", "if you need to use this version", circumstantial=True)
+
 SOLVER_SEES_NO_DRIVER = Message(
     "solver-sees-no-driver",
     wording("which is missing on the system", before=r"__cuda\b[^,]{0,40}, "),
@@ -67,6 +89,22 @@ REQUIREMENTS_CONFLICT = Fault(
     example="ERROR: ResolutionImpossible: for help visit the manual",
     messages=[RESOLUTION_FAILED],
 )  # fmt: skip
+REQUIREMENT_OF_OTHER_MACHINE = Fault(
+    "requirement-of-other-machine", "dependency-mismatch", "A requirement names a folder of another machine",
+    "For a package that conda installed, `pip freeze` writes the folder in which it was built, and not its version.",
+    example="ERROR: Could not install packages due to an OSError: [Errno 2] No such file or directory: "
+    "'/croot/certifi_1671487769961/work/certifi'",
+    messages=[Message(
+        "frozen-build-folder",
+        wording(
+            "No such file or directory", "Distribution not found at",
+            after=r": \S{1,200}[\\/][\w.-]+_\d{13}\w*[\\/]+work",
+        ),
+        order=1907, sure=True,
+    )],
+    advice="In the requirements file, delete ` @ file://` and the rest of each line that has it. To write such a file "
+    "with versions, use `python -m pip list --format=freeze`",
+)  # fmt: skip
 
 
 @cures(RELEASE_NOT_OFFERED)
@@ -77,6 +115,9 @@ def _offered_release(case: Case) -> Iterator[Cure]:
             "Add the channel that has the listed packages with -c, or install them with pip. In a file that was "
             "exported on another system, remove the build after each version"
         )
+    elif case.stack.seen(METADATA_REFUSED):
+        summary = "That release exists, but pip refuses its malformed requirements from 24.1 on. Repeat your install "
+        yield Cure(summary + "after this", Install(("pip<24.1",)))
     elif name == "triton" and case.stack.on_windows:
         yield Cure(
             "Triton has no wheel for Windows. Use WSL2, or install this port of it, and then the package that asks for "
@@ -95,15 +136,18 @@ def _offered_release(case: Case) -> Iterator[Cure]:
         yield Cure("Make the environment with the Python that it is for, or take a release or a wheel for this one")
     elif pin and _index_has_label(case, pin) and frameworks.providing(name):
         summary = "The index was reached, and has that release only for older Pythons. This makes an environment for it"
-        yield Cure(summary, Run("cudamend setup {}", (name + pin.partition("+")[0],)))
+        yield Cure(summary, run_setup(name + pin.partition("+")[0]))
     elif cure := _from_own_index(case):
         yield cure
     elif "+" in pin:
         yield Cure(f"A version with a label, such as {name}{pin}, is only on its maker's own index. Name that one too")
     elif frameworks.providing(name):
         summary = "This makes an environment with a Python for which that release exists"
-        yield Cure(summary, Run("cudamend setup {}", (name + pin,)))
-    elif nearest := _nearest_offered(case, pin):
+        yield Cure(summary, run_setup(name + pin))
+    elif (nearest := _nearest_offered(case, pin)) and name in COME_AS_WHEELS:  # pip lists source packages too
+        summary = f"Ask for a later {name} that has a wheel for this Python, wherever {name}{pin} stands"
+        yield Cure(summary, Install((f"{name}>={nearest},<{Version(nearest).major + 1}",), wheels_only=True))
+    elif nearest:
         summary = f"Ask for {name}=={nearest}, the nearest that pip lists for this Python, wherever {name}{pin} stands"
         yield Cure(summary, Install((f"{name}=={nearest}",)))
     else:
@@ -169,6 +213,18 @@ def _looser_pins(case: Case) -> Iterator[Cure]:
         )
     elif case.stack.seen(NOT_IN_CHANNELS):
         yield Cure("Correct the name that does not exist, or add the channel that has it with -c")
+    if wheels := case.stack.seen(WHEELS_FOR_OTHER_PYTHONS):
+        python = Version(f"3.{wheels.details['minor']}")
+        yield Cure(f"That package has wheels up to Python {python}. Repeat your install there", NewEnvironment(python))
+    if narrower := case.stack.seen(PYTHON_RANGE_TOO_WIDE):
+        yield Cure(
+            "Poetry solves for every Python that the project allows. In pyproject.toml, set requires-python (or "
+            f'python, in an older project) to "{narrower.details["range"]}"'
+        )
+    if conflict := case.stack.seen(OWN_PIN_CONFLICTS):
+        name, pin, asker, accepted = (conflict.details[key] for key in ("name", "pin", "asker", "range"))
+        accepted = re.sub(r", | and ", ",", accepted)
+        yield Cure(f"In your requirements or your command, write {name}{accepted} for {name}{pin}, as {asker} needs")
     where = "pyproject.toml" if "poetry" in managers else "environment.yml" if "conda" in managers else "requirements"
     yield Cure(
         f"The resolver's message names the requirements that cannot be met. Remove the version from one of those in "

@@ -11,7 +11,7 @@ from cudamend.catalog import addons, modules, releases
 from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.facts import StatedRequirement
 from cudamend.findings.fault import FATAL, Diagnosis, Fault
-from cudamend.model.actions import Install, NewEnvironment, Run
+from cudamend.model.actions import Install, NewEnvironment, run_setup
 from cudamend.model.goals import Dependency, ExactRelease
 from cudamend.model.stack import Failure, Stack
 from cudamend.model.version import Version
@@ -131,7 +131,7 @@ def _stated_release(case: Case) -> Iterator[Cure]:
         summary = "Its release goes with a CUDA build. This makes an environment with one that this machine can run"
         host = frameworks.hosting(name) if addons.compiled(name) else None
         wanted = (*filter(None, [host]), name + specifier)
-        yield Cure(summary, Run("cudamend setup" + " {}" * len(wanted), wanted))
+        yield Cure(summary, run_setup(*wanted))
     elif name and name != "python":
         step = Dependency(name + specifier) if specifier else Install((name,), upgrade=True)
         yield Cure("Install a release that it accepts", step)

@@ -25,6 +25,9 @@ _BY_ERROR = {
         "Have Python read and write text as UTF-8, whatever the system's language is", SetVariable("PYTHONUTF8", "1")
     ),
     r"(?i)address already in use|WinError 10048": Cure(ADVICE["port"]),
+    r"OpenGL platform library has not been loaded|gladLoadGL error": Cure(
+        "MuJoCo finds no screen. Have it draw on the GPU without one", SetVariable("MUJOCO_GL", "egl")
+    ),
     r"'utf-8' codec can't decode": Cure(
         "The file is not in UTF-8. Save it so, or open it with its own encoding, such as encoding='latin-1', or "
         "'utf-16' if the byte is 0xff. If it is no text at all, correct the path"

@@ -55,6 +55,13 @@ PROGRAM_NOT_FOUND = Fault(
     example="run.sh: line 14: accelerate: command not found",
     messages=[PROGRAM_ABSENT],
 )  # fmt: skip
+PYTHON_IS_THE_SYSTEMS = Fault(
+    "python-is-the-systems", "dependency-mismatch", "pip refuses to change the system's own Python",
+    "No environment is active, and the system's programs depend on this Python's packages.",
+    example="error: externally-managed-environment",
+    messages=[Message("externally-managed", "error: externally-managed-environment", order=323, sure=True)],
+    will_not_help="sudo",
+)  # fmt: skip
 
 _ADVICE = {
     "file": "Correct the path in the quoted line. Write it in full, since a job may start in another folder. If it is "
@@ -94,6 +101,16 @@ def _activate(case: Case) -> Iterator[Cure]:
     else:
         yield Cure(advice_for(case, _ADVICE))
     yield Cure("Start the job with the full path of your environment's python, which needs no activation")
+
+
+@cures(PYTHON_IS_THE_SYSTEMS)
+def _own_environment(case: Case) -> Iterator[Cure]:
+    yield Cure(
+        "Activate your environment, or make one like this, and repeat your install",
+        Run("python3 -m venv gpu-env"),
+        Run(". gpu-env/bin/activate"),
+        note="On Debian and Ubuntu, that needs the system's package python3-venv",
+    )
 
 
 @cures(PROGRAM_NOT_FOUND)

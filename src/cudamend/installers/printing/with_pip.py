@@ -57,10 +57,22 @@ class Pip:
     def install(self, part: own_index.Part, for_uv: bool = False) -> str:
         """Write one install, with a pin for each package that it must not move."""
         action = part.install
+        if action.minor_of:
+            return self._with_minor(part, for_uv)
         if action.holding and self.shell.kind == "cmd":  # which cannot put a command's output into a line
             action = structs.replace(action, holding=(), alone=True)
         pins = "".join(f" {self._installed(name)}" for name in action.holding)
         return self.pip(pip.arguments(action, for_uv, part.address)) + pins
+
+    def _with_minor(self, part: own_index.Part, for_uv: bool) -> str:
+        (name,), module = part.install.requirements, part.install.minor_of
+        action = structs.replace(part.install, alone=True)
+        if self.shell.kind == "cmd":
+            self.notes.append(f"Add ==X.Y.* to {name}, where X.Y is the release of {module}")
+            return self.pip(pip.arguments(action, for_uv))
+        code = f"import {module} as m;print('.'.join(m.__version__.split('.')[:2]))"
+        command = self.pip(pip.arguments(structs.replace(action, requirements=()), for_uv))
+        return f'{command} "{name}==$({self.shell.in_new_python(code)}).*"'
 
     def _installed(self, name: str) -> str:
         python = self.stack.platform.python

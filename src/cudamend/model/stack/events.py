@@ -46,6 +46,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     outlived: tuple[str, ...] = ()  # the kinds of the earlier messages after which the job went on training
     may_be_caught: bool = False  # training or a fallback is logged after it, so the program may have caught it
     fell_back: bool = False  # the program says that it takes another way
+    release: str = ""  # only for a build: the version of the source package, if that came from an index
 
     @property
     def vagueness(self) -> tuple[int, int]:

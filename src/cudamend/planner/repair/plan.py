@@ -46,6 +46,7 @@ class Plan(NamedTuple):
     wanted: tuple[str, ...] = ()  # the requirements that the cures ask for, such as "numpy<2"
     edit: tuple[str, ...] = ()  # the change to the project's file, as the lines of a diff
     mended: tuple[str, ...] = ()  # the add-ons that were at fault, which are imported afterwards
+    failed_modules: tuple[str, ...] = ()  # likewise, those whose import the logs show failing
     c_compiler: Solution = Solution()  # what Triton needs of conda-forge
     caution: str = ""  # what to know before reading the steps
 

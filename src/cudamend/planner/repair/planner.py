@@ -44,6 +44,8 @@ from cudamend.planner.repair.versions import allows, name_of
 from cudamend.sources.machine.reader import Machine
 from cudamend.sources.machine.repairs import Arrangement
 from cudamend.sources.machine.requirements import declarations
+from cudamend.sources.names.files import Files
+from cudamend.sources.names.modules import Modules
 from cudamend.system import native
 
 _BUILDS_TRIED = 10
@@ -271,9 +273,19 @@ class Planner:
         steps = (*plan.steps, *describe.variable_steps(variables))
         names = tuple(lookup for lookup, found in demands.names.items() if found in cures)
         obstacles = (*plan.obstacles, *self._names.obstacles, *demands.misfits.values())
+        failed = self._failed_modules([found for found in cures if found not in demands.names.values()])
+        plan = plan._replace(failed_modules=failed, imports=tuple(dict.fromkeys((*plan.imports, *failed))))
         return plan._replace(
             variables=(*plan.variables, *variables), steps=steps, cures=cures, names=names, obstacles=obstacles
         )
+
+    def _failed_modules(self, cures: Sequence[Diagnosis]) -> tuple[str, ...]:
+        """Return the installed packages whose import failed in the logs that these cures answer."""
+        endings = (log.ending for found, log in self._from_log if found in cures)
+        raisers = {one.raised_in for one in endings if one and one.at_import and one.raised_in}
+        assert self._machine.interpreter
+        installed = Modules(Files(self._machine.interpreter.path))
+        return tuple(sorted(name for name in raisers if name not in FRAMEWORKS and installed.exists(name)))
 
     def _new_variables(self, demands: Demands, packages: PackagePlan) -> dict[Default, str]:
         """Return the demanded defaults that the hook does not set yet, and whose packages are or will be installed."""

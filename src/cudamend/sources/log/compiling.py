@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cudamend.model.stack import Failure
 from cudamend.sources.log.exceptions import Located
-from cudamend.sources.log.paste import Paste
+from cudamend.sources.log.paste import Paste, Span
 
 _TOOL = r"(?:nvcc|gcc|g\+\+|c\+\+|cc|cl|tcc|clang\+*|hipcc|ninja|cmake|make|link)(?:-\d+)?(?:\.exe)?"
 _FAILED = (
@@ -66,13 +66,31 @@ def read_build(paste: Paste, exceptions: list[Located]) -> Iterator[Located]:
         for name in match.group("package", "wheel", "extension", "legacy")
     )
     script = next((one for one in exceptions if one.failure.role == "own"), None)
-    span = error.span() if error else signs[0].span()
+    span = error.span() if error else _last_error_of_script(paste) or signs[0].span()
     origin = script.failure.origin if script and not error else paste.origin(span)
     first = min(span[0], *(match.start() for match in signs[:1]), *([script.span[0]] if script else [span[0]]))
     last = max([span[1] + 300, *(match.end() for match in signs)])
     missing = script.failure.missing if script and not error else None
     name = next(filter(None, names), "").rstrip(".") or (_being_prepared(paste, signs[0].start()) if signs else "")
-    yield Located((first, last), Failure("build", origin, name, about_gpu=True, missing=missing))
+    failure = Failure("build", origin, name, about_gpu=True, missing=missing, release=_release_of(paste, name))
+    yield Located((first, last), failure)
+
+
+def _last_error_of_script(paste: Paste) -> Span | None:
+    """Return the line with which setuptools itself gave up, in the output that the installer quotes."""
+    pattern = r"error in [\w.-]+ setup command: |error: command '[^']+' failed: no such|error: can't find rust"
+    found = paste.first(pattern, ("setup command", "failed: no such", "find rust"))
+    return found.span() if found else None
+
+
+def _release_of(paste: Paste, name: str) -> str:
+    """Return the version in pip's line that fetches the source of this package, or in uv's or Poetry's error."""
+    spelt = re.sub(r"[-_.]", "[-_.]", name)
+    version = r"(\d{1,4}(?:\.\d{1,4}){1,3})"
+    fetched = rf"(?:downloading|using cached) (?:\S*/)?{spelt}-{version}\.(?:tar\.gz|zip)"
+    refused = rf"failed to build \W?{spelt}=={version}(?![\w.])|not with poetry but with {spelt} \({version}\)"
+    found = paste.first(f"{fetched}|{refused}", (".tar.gz", ".zip", "==", "poetry")) if name else None
+    return next(filter(None, found.groups())) if found else ""
 
 
 def _being_prepared(paste: Paste, offset: int) -> str:

@@ -44,7 +44,7 @@ _MISSING: tuple[tuple[MissingKind, str, str], ...] = (
     ("argument", "argument", rf"{_CALL} got (?:an unexpected|multiple values for)(?: keyword)? argument {_NAME}"),
     ("signature", "argument", rf"{_CALL}(?: missing \d+ required| takes |: incompatible function| expected)"),
 )  # fmt: skip
-_GONE = r"\W*(?!np\.)(?P<owner>[a-z][\w.]*)\.(?P<name>\w+) (?:is|was|has been) (?:deprecated|removed)(?! in )"
+_GONE = r"\W*(?!np\.)(?P<owner>[a-z][\w.]*)\.(?P<name>\w+) (?:is|was|has been) (?:deprecated|removed)(?P<since> in )?"
 # A Paste has lost the two stars, which Markdown uses too.
 _PASSES_ON = re.compile(r" (?:return |\w+ = )?(?:fn|func|f|wrapped)\((?:self, )?(?:\*args, )? ?kwargs\)")
 _CLASS_OF = {"name": "ImportError", "module": "ModuleNotFoundError", "argument": "TypeError", "signature": "TypeError"}
@@ -84,8 +84,8 @@ def read_exceptions(paste: Paste, frames: list[Frame]) -> Iterator[Located]:
         first_line = message[:250].partition(" ERROR ")[0]  # there the next record begins
         relays = name in RELAYING_EXCEPTIONS or bool(re.search(RELAYING_TEXT, first_line, re.IGNORECASE))
         code = paste.text[own[-1].span[1] : start] if own else ""
-        missing = _missing(first_line) or _removed(name, first_line)
         callers = without_lookups(own)
+        missing = _missing(first_line) or _removed(name, first_line, callers[-1].package if callers else None)
         callers = _without_wrappers(paste, callers, start) if missing and name == "TypeError" else callers
         raised_in = callers[-1].package if callers else None
         mine = next((frame for frame in reversed(callers) if frame.package is None), None)
@@ -121,10 +121,15 @@ def _without_wrappers(paste: Paste, frames: list[Frame], end: int) -> list[Frame
     return frames
 
 
-def _removed(exception: str, message: str) -> Missing | None:
-    """Return the name in "a.b is deprecated". NumPy's errors and "removed in RELEASE" have their own findings."""
+def _removed(exception: str, message: str, caller: str | None) -> Missing | None:
+    """Return the name in "a.b is deprecated". NumPy's errors have their own findings.
+
+    So has "removed in RELEASE", unless another package uses the name: a later release of that one may do without it.
+    """
     found = re.match(_GONE, message, re.ASCII) if exception == "AttributeError" else None
-    return Missing("name", found["owner"], found["name"]) if found else None
+    if found is None or (found["since"] and caller in (None, found["owner"].partition(".")[0])):
+        return None
+    return Missing("name", found["owner"], found["name"])
 
 
 def _is_defined(paste: Paste, missing: Missing) -> bool:

@@ -30,14 +30,23 @@ def _uses(tree: ast.Module, sought: Missing) -> bool:
     if sought.kind == "argument":
         return name in scope.strings(tree) or any(isinstance(one, ast.keyword) and one.arg == name for one in nodes)
     imports = list(_imports(tree))
-    if any(path.partition(".")[0] == provider and name in path.split(".") for _, path in imports):
+    moved = [(alias, path) for alias, path in imports if _is_deeper(path, sought)]
+    own = (path for alias, path in imports if path.partition(".")[0] == provider and (alias, path) not in moved)
+    if any(name in path.split(".") for path in own):
         return True
     if sought.kind == "module":
         return any(sought.path in text for text in scope.strings(tree))
     # re.escape is no use of jinja2.escape.
     foreign = {alias for alias, path in imports if sought.kind == "name" and path.partition(".")[0] != provider}
+    foreign |= {alias for alias, _ in moved if alias != provider}
     attributes = (one for one in nodes if isinstance(one, ast.Attribute) and one.attr == name)
     return any(scope.dotted(one.value) not in foreign for one in attributes)
+
+
+def _is_deeper(path: str, sought: Missing) -> bool:
+    """Whether the path leads into another submodule of the owner, to which the name may have moved."""
+    below = path.removeprefix(f"{sought.owner}.")
+    return sought.kind in ("name", "module") and below != path and below.partition(".")[0] != sought.name
 
 
 def _imports(tree: ast.Module) -> Iterator[tuple[str, str]]:

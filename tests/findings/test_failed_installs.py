@@ -1,0 +1,76 @@
+"""An install that fails for a reason of its own, and its first cure. The lines are what pip, uv and Poetry print."""
+
+import pytest
+from support import first, run
+
+
+def built(name, error, release="1.2.3"):
+    fetched = f"Collecting {name}\n  Downloading {name}-{release}.tar.gz (86 kB)\n" if release else ""
+    return (
+        f"{fetched}  error: subprocess-exited-with-error\n  ╰─> [1 lines of output]\n      {error}\n"
+        f"      [end of output]\nERROR: Failed to build '{name}' when getting requirements to build wheel\n"
+    )
+
+
+def installs(text):
+    return [command.partition("pip install ")[2] for command in first(text).remedies[0].commands]
+
+
+@pytest.mark.parametrize(("error", "tools"), [
+    ("ModuleNotFoundError: No module named 'Cython'", "cython setuptools wheel"),
+    ("ModuleNotFoundError: No module named 'numpy'", "numpy setuptools wheel"),
+    ("ModuleNotFoundError: No module named 'pkg_resources'", "'setuptools<82' wheel"),
+    ("error: command 'swig' failed: No such file or directory", "swig setuptools wheel"),
+    ("error in tool setup command: use_2to3 is invalid.", "'setuptools<58'"),
+    ("error in tool setup command: 'extras_require' must be a dictionary", "'pip<24.1' 'setuptools<66' 'wheel<0.40'"),
+])  # fmt: skip
+def test_a_build_script_gets_what_it_lacks_outside_the_isolation(error, tools):
+    assert installs(built("tool", error)) == [tools, "--no-build-isolation tool==1.2.3"]
+    assert first(built("tool", error)).evidence[0].text == error
+    # Without a download, the name may be a folder's, and a stranger's on the index.
+    assert installs(built("tool", error, release="")) == [tools]
+
+
+def test_a_module_that_is_not_well_known_is_not_installed():
+    assert installs(built("tool", "ModuleNotFoundError: No module named 'helpers'")) == []
+
+
+def test_a_package_that_comes_as_a_wheel_is_not_compiled():
+    error = "ModuleNotFoundError: No module named 'distutils'"
+    assert installs(built("numpy", error, "1.23.5")) == ["--only-binary numpy 'numpy>=1.23.5,<2'"]
+    assert "--python 3.11" in " ".join(first(built("tool", error)).remedies[0].commands)
+
+
+def test_fix_is_not_offered_for_what_stopped_an_install():
+    output = run("explain", "-", stdin=built("tool", "ModuleNotFoundError: No module named 'pkg_resources'")).stdout
+    assert "--no-build-isolation" in output and "lasting repair" not in output
+
+
+def not_offered(pin, offered):
+    return f"ERROR: Could not find a version that satisfies the requirement {pin} (from versions: {offered})\n"
+
+
+def test_the_nearest_release_may_have_no_wheel():
+    assert installs(not_offered("opencv-python==4.1.2.30", "3.4.0.14, 4.3.0.38, 4.9.0.80")) == [
+        "--only-binary opencv-python 'opencv-python>=4.3.0.38,<5'"
+    ]
+
+
+def test_a_release_that_pip_refuses_for_its_metadata():
+    refusal = "Please use pip<24.1 if you need to use this version.\n"
+    assert installs(refusal + not_offered("omegaconf==2.0.6", "2.0.5, 2.0.6")) == ["'pip<24.1'"]
+
+
+@pytest.mark.parametrize(("text", "advice"), [
+    ("The user requested tokenizers==0.13.3\ntransformers 4.36.2 depends on tokenizers<0.19 and >=0.14\n"
+     "ERROR: ResolutionImpossible: for help", "write tokenizers<0.19,>=0.14 for tokenizers==0.13.3"),
+    ("cause: No solution found when resolving dependencies\nhint: Wheels are available for `a` (v0.23.0) with the "
+     "following Python ABI tags: `cp39`, `cp310`, `cp311`", "up to Python 3.11"),
+    ("Because a depends on scipy, version solving failed.\nFor scipy, a possible solution would be to set the "
+     '`python` property to ">=3.9,<3.13"', 'to ">=3.9,<3.13"'),
+    ("ERROR: Could not install packages due to an OSError: [Errno 2] No such file or directory: "
+     "'/home/conda/feedstock_root/build_artifacts/six_1620240208055/work'", "delete ` @ file://`"),
+    ("error: externally-managed-environment", "Activate your environment"),
+])  # fmt: skip
+def test_the_advice_uses_what_the_resolver_says(text, advice):
+    assert advice in first(text).remedies[0].summary
