@@ -55,10 +55,15 @@ STATES = {
     ),
     "twin-3.7": State([["onnxruntime-gpu==1.12.1"], ["onnxruntime==1.12.1"]], ONNX_WITH_CUDA, "mixed-install", "3.7"),
     "protobuf-3.7": State([["tensorflow-cpu==2.8.0", "protobuf==4.21.12"]], TENSORFLOW, "dependency-mismatch", "3.7"),
+    "opencv": State(
+        [["opencv-python==4.8.1.78", "numpy<2"], ["opencv-python-headless==4.5.5.64", "numpy<2"]],
+        "import cv2\n",
+        "mixed-install",
+    ),
     "conda-numpy": State([["conda-forge", "numpy=2"], ["onnxruntime==1.17.3"]], ONNX_ON_CPU, "dependency-mismatch"),
 }
 CASES = [
-    *(("pip", name) for name in ("numpy", "twin", "scipy", "twin-3.7", "protobuf-3.7")),
+    *(("pip", name) for name in ("numpy", "twin", "scipy", "twin-3.7", "protobuf-3.7", "opencv")),
     *((manager, name) for manager in ("pip-user", "uv") for name in ("numpy", "twin")),
     *((manager, name) for manager in ("uv-project", "poetry") for name in ("numpy", "twin", "dragged")),
     *(("conda", name) for name in ("conda-numpy", "twin")),
@@ -117,6 +122,23 @@ def test_pytorch_gets_back_all_of_its_nvidia_wheels(open_terminal):
     terminal.install("torch==2.5.1", "--no-deps")
     terminal.install("typing-extensions")
     cure(terminal, "pip", "import torch\n", "library-missing")
+
+
+def test_keras_2_is_found_for_a_tensorflow_that_the_log_does_not_name(open_terminal):
+    terminal = open_terminal("pip", "3.11")
+    terminal.install("tensorflow-cpu==2.18.0")
+    (terminal.folder / "job.py").write_text("import tf_keras\nassert tf_keras.__version__.startswith('2.18.')\n")
+    start = f"{terminal.python} job.py"
+    terminal.must(*cudamend.explain(terminal.screen(start)).findings[0].remedies[0].commands, start)
+
+
+@pytest.mark.parametrize("requirement", ["visdom==0.2.4", "gym==0.21.0", "omegaconf==2.0.6"])
+def test_an_install_that_failed_goes_through(open_terminal, requirement):
+    terminal = open_terminal("pip", "3.11")
+    install = f"{terminal.python} -m pip install {requirement}"
+    terminal.must(f"{terminal.python} -m pip install --upgrade pip")
+    assert terminal.type(install).returncode != 0
+    terminal.must(*cudamend.explain(terminal.screen(install)).findings[0].remedies[0].commands, install)
 
 
 STAND_IN = """
