@@ -348,3 +348,49 @@ def test_a_repository_counts_as_the_well_known_package_that_it_builds(tmp_path):
     )
     [repository] = found.declared.repositories
     assert (repository.name, repository.is_head_of_known_package) == ("pycocotools", True)
+
+
+SCRIPT = """#!/bin/bash
+ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)/.."
+export TORCH=2.1.0
+echo "pip install nothing"
+conda create -n "$NAME" python=3.9
+python -m pip install torch==$TORCH -r "$ROOT/needs.txt"
+if [ "$1" = "--all" ]; then pip install wandb; fi
+if command -v nvcc; then pip install apex; fi
+pip install "$(cat extra)"
+(cd ops && pip install .)
+git clone https://example.org/b/mesher && pushd mesher && pip install -e . && popd
+bash tools/install.sh
+source tools/setup_more.sh
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "more"),
+    [("bash tools/install.sh", []), ("$ ./tools/install.sh --all", ["wandb"]), (". tools/install.sh", [])],
+)
+def test_a_script_that_the_readme_starts_is_followed(tmp_path, command, more):
+    files = {
+        "README.md": f"# Install\n```\n{command}\n```", "tools/install.sh": SCRIPT, "needs.txt": "scipy",
+        "tools/setup_more.sh": "pip install einops", "ops/setup.py": "", "requirements.txt": "unused",
+    }  # fmt: skip
+    found = project(tmp_path, files)
+    assert requirements(found) == ["scipy", "torch==2.1.0", *more, "einops"]
+    found = found.declared
+    assert (str(found.python.value), found.packages) == ("3.9", [tmp_path / "ops"])
+    assert ([one.name for one in found.repositories], [one.line for one in found.undecided]) == (["mesher"], [8, 9])
+
+
+@pytest.mark.parametrize("script", ["wget https://example.org/data", b"\0pip install other"])
+def test_a_script_that_installs_nothing_does_not_hide_the_section_that_does(tmp_path, script):
+    text = "# Set up the data\n`sh setup_data.sh`\n# Install\n`pip install torch`"
+    assert requirements(project(tmp_path, {"README.md": text, "setup_data.sh": script})) == ["torch"]
+
+
+@pytest.mark.parametrize(("name", "undecided"), [("install.sh", [1]), ("../install.sh", [])])
+def test_a_script_that_is_malformed_or_outside_the_project_is_done_without(tmp_path, name, undecided):
+    files = {"README.md": f"`bash {name}`", name: "pip install 'other", "requirements.txt": "torch"}
+    (tmp_path / "tool").mkdir()
+    found = project(tmp_path / "tool", files)
+    assert (requirements(found), [one.line for one in found.declared.undecided]) == (["torch"], undecided)

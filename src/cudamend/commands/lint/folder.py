@@ -160,7 +160,8 @@ class FolderCheck:
     ) -> Iterator[Diagnosis]:
         project, declared = self._project, self._project.declared
         named = {*(one.name for one in declared.requirements), *(one.name for one in declared.repositories)}
-        all_known = not (declared.repositories or declared.of_conda or declared.left_to_user or resolution.leaves)
+        not_followed = declared.left_to_user or declared.undecided
+        all_known = not (declared.repositories or declared.of_conda or not_followed or resolution.leaves)
         # A module that is not well known may come out of a build, or out of a submodule.
         all_at_hand = not (declared.packages or declared.absent or os.path.exists(self._folder / ".gitmodules"))
         by_asker: dict[str | None, dict[str, Reached]] = {}

@@ -49,6 +49,7 @@ class Declared:
     switches: dict[Path, list[str]] = field(default_factory=dict)  # that the README gives to a package's setup.py
     absent: list[tuple[str, Origin]] = field(default_factory=list)  # those that are named and empty: submodules
     left_to_user: list[Origin] = field(default_factory=list)  # commands that build in place, or skip requirements
+    undecided: list[Origin] = field(default_factory=list)  # a script's installs that depend on what it finds
     locked: dict[str, str] = field(default_factory=dict)
     overrides: list[str] = field(default_factory=list)
     python: Fact[Version] | None = None

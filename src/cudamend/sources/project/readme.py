@@ -3,13 +3,14 @@
 import re
 import shlex
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from cudamend.model.stack import Origin
 from cudamend.sources.recipe.files import Document
 
-_INSTALLS = re.compile(
+INSTALLS = re.compile(
     r"\b(?:pip3? install|(?:conda|mamba) (?:install|create|env (?:create|update))|setup\.py (?:inst|dev|build_ext))"
     r"|\b(?:uv (?:sync|run)|poetry install)\b"
 )
@@ -23,6 +24,7 @@ _STARTS = re.compile(
     r"\b(?:python3?|torchrun|launch|distributed\.run|(?:streamlit|uv) run)\s+"
     r"(?:-m\s+(?!torch\.)([\w.]+)|(?:--(?:extra|group) \w\S*\s+|--?\S+\s+(?:\d+\s+)?)*([\w./-]+\.py)\b)?"
 )
+_SCRIPT = re.compile(r"(?i)(?:install|set_?up|env|requirement|depend|build|make)[^/]*\.(?:ba)?sh$")
 _WORDS_OF_PROSE = ("and", "for", "if", "in", "is", "of", "only", "or", "the", "to", "with", "you", "your")
 _LONGEST_LINE = 2000
 
@@ -39,9 +41,24 @@ class _Block(NamedTuple):
     lines: list[tuple[int, str]]
 
 
-def install_commands(readme: Document) -> list[Command]:
-    """Return the commands of the first section on installing, up to where it turns to other ways."""
-    blocks = [block for block in _blocks(readme) if any(_INSTALLS.search(line) for _, line in block.lines)]
+def install_script(words: Sequence[str]) -> Sequence[str]:
+    """Return the script and its arguments, if the command starts one whose name suggests installing."""
+    has_shell = words[0] in ("bash", "sh", "zsh", "source", ".")
+    rest = list(dropwhile(lambda word: word.startswith("-"), words[has_shell:]))
+    return rest if rest and _SCRIPT.search(rest[0][-100:]) and (has_shell or "/" in rest[0]) else ()
+
+
+def install_commands(readme: Document, installs: Callable[[str], bool] = lambda script: False) -> list[Command]:
+    """Return the commands of the first section on installing, up to where it turns to other ways.
+
+    `installs` tells whether a shell script installs packages. Many only fetch data.
+    """
+
+    def is_install(line: str) -> bool:
+        scripts = (install_script(words) for part in re.split(r"&&|;", line) if (words := part.lstrip("$!%> ").split()))
+        return bool(INSTALLS.search(line)) or any(installs(script[0]) for script in scripts if script)
+
+    blocks = [block for block in _blocks(readme) if any(is_install(line) for _, line in block.lines)]
     blocks = [block for block in blocks if block.about_installing] or blocks
     commands: list[Command] = []
     for block in blocks:
@@ -70,7 +87,7 @@ def linked_guides(readme: Document) -> Iterator[str]:
 
 def mentioned(readme: Document) -> set[str]:
     lines = (
-        line[:_LONGEST_LINE] for line in readme.lines if "git clone" in line or _INSTALLS.search(line[:_LONGEST_LINE])
+        line[:_LONGEST_LINE] for line in readme.lines if "git clone" in line or INSTALLS.search(line[:_LONGEST_LINE])
     )
     return {word for line in lines for word in re.findall(r"[a-z\d-]+", line.lower().replace("_", "-"))}
 

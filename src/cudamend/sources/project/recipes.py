@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from cudamend.frameworks import providing
 from cudamend.model.report import InputError
 from cudamend.model.stack import Fact, Origin
 from cudamend.model.version import Version
-from cudamend.sources.project import readme
+from cudamend.sources.project import readme, scripts
 from cudamend.sources.project.declared import CondaSpec, Declared, Repository, refuse_contradictions
 from cudamend.sources.recipe import bases, conda, dockerfile, pip, projects, pythons, setup_py
 from cudamend.sources.recipe.bases import RecipeContext
@@ -36,6 +36,7 @@ _CONDA_ITSELF = re.compile(r"(?:(?:ana)?conda|(?:lib)?mamba(?:py)?|pycosat|menui
 _PLACES = ("-f", "--find-links", "--extra-index-url")
 _OF_A_FRAMEWORK = re.compile(r"pytorch\.org/|/jax-releases/")  # these have only builds that the release tables know
 _INSTALLERS = ("pip", "uv", "wheel", "virtualenv", "poetry")
+_MOST_SCRIPTS = 10
 
 
 def read(setting: RecipeContext, folder: Path, named: tuple[Path, ...] = ()) -> Declared:
@@ -73,6 +74,7 @@ class _Reading:
         self._request = self._reader.request
         self._typed: list[WrittenRequirement] = []  # on a command line, where a recipe's word counts for more
         self._has_list = self._package_has_needs = False
+        self._scripts: set[Path] = set()
 
     def _place(self, path: Path) -> str:
         return absolute(Path(os.path.relpath(path, self.found.folder)).as_posix(), self._system.workdir)
@@ -132,35 +134,31 @@ class _Reading:
             text, origin = step.script.text.strip(), step.origin
             if step.name == "RUN":
                 block = Document(document.source, [f"    {line}" for line in text.split("\n")], origin.line or 1)
-                self.follow(readme.install_commands(block))
+                self.follow(readme.install_commands(block, self._installs))
             elif step.name == "FROM" and (image := images.image(name := text.split()[0]) or product_images.image(name)):
                 self.found.python = Fact(image.python, origin) if image.python else self.found.python
                 self._typed += [parse(pin, origin, pin, "fixed") for pin in image.packages if "==" in pin]
 
     def instructions(self, manual: Document) -> list[readme.Command]:
         """Return the README's commands or, if it has none, those of the page on installing that it links to."""
-        commands = readme.install_commands(manual)
+        commands = readme.install_commands(manual, self._installs)
         guides = (self.found.folder / name for name in readme.linked_guides(manual) if not commands)
         if guide := next((path for path in guides if os.path.isfile(path) and self._is_inside(path)), None):
             with suppress(InputError):
                 page = self._setting.files.read(guide)
                 self.found.mentioned |= readme.mentioned(page)
-                return readme.install_commands(page)
+                return readme.install_commands(page, self._installs)
         return commands
 
     def follow(self, commands: list[readme.Command]) -> None:
         here = top = self.found.folder
         clones, has_cloned = {top.resolve().name}, False
         for words, origin in commands:
-            start = next((at for at, word in enumerate(words) if word in ("pip", "pip3", "conda", "mamba")), None)
-            self.found.is_isolated &= {"--no-build-isolation", "setup.py"}.isdisjoint(words)
             if words[:2] == ["git", "clone"]:
                 # The first clone is the project's own, whatever its folder is called now.
                 if not ((has_cloned or self.found.files) and self._clone(words[2:], here, origin)):
                     clones |= {word.rstrip("/").removesuffix(".git").rpartition("/")[2] for word in words[2:]}
                 has_cloned = True
-            elif words[:2] == ["git", "checkout"] and words[2:] and (clone := self.found.clones.get(here)):
-                self.found.clones[here] = clone._replace(address=f"{clone.address.partition('@')[0]}@{words[-1]}")
             elif words[0] == "cd" and words[1:]:
                 first, _, rest = words[1].removeprefix("./").partition("/")
                 # The clone often holds a package of its own name.
@@ -168,21 +166,57 @@ class _Reading:
                 places = (Path(os.path.normpath(one)) for one in inner)
                 inside = (one for one in places if self._is_inside(one))
                 here = next((one for one in inside if os.path.isdir(one) or self._repository_at(one)), top)
-            elif words[:2] in (["uv", "sync"], ["uv", "run"], ["poetry", "install"]):
-                self._package(here, pip.extras_in(options(words, pip.VALUED)[0]))
-            elif "setup.py" in words and {"install", "develop"} & {*words}:
-                self._local(here, set(), origin)
-                script = text_of(here / "setup.py") if os.path.isfile(here / "setup.py") else ""
-                self.found.switches[here] = [word for word in words if word.startswith("--") and word in script]
-            elif _is_left_to_user(words):
-                self.found.left_to_user.append(origin)
-            elif start is not None and {"install", "create", "update"} & {*words[start + 1 : start + 3]}:
-                follow = self._pip if "pip" in words[start] else self._conda_command
-                follow(
-                    [word for word in words[start + 1 :] if word not in ("install", "create", "update", "env")],
-                    here,
-                    origin,
-                )
+            else:
+                self._command(words, here, origin)
+
+    def _command(self, words: list[str], here: Path, origin: Origin) -> None:
+        start = next((at for at, word in enumerate(words) if word in ("pip", "pip3", "conda", "mamba")), None)
+        self.found.is_isolated &= {"--no-build-isolation", "setup.py"}.isdisjoint(words)
+        if words[:2] == ["git", "clone"]:
+            self._clone(words[2:], here, origin)
+        elif words[:2] == ["git", "checkout"] and words[2:] and (clone := self.found.clones.get(here)):
+            self.found.clones[here] = clone._replace(address=f"{clone.address.partition('@')[0]}@{words[-1]}")
+        elif started := readme.install_script(words):
+            self._script(started[0], started[1:], here)
+        elif words[:2] in (["uv", "sync"], ["uv", "run"], ["poetry", "install"]) and self._is_inside(here):
+            self._package(here, pip.extras_in(options(words, pip.VALUED)[0]))
+        elif "setup.py" in words and {"install", "develop"} & {*words}:
+            self._local(here, set(), origin)
+            script = text_of(here / "setup.py") if os.path.isfile(here / "setup.py") else ""
+            self.found.switches[here] = [word for word in words if word.startswith("--") and word in script]
+        elif _is_left_to_user(words):
+            self.found.left_to_user.append(origin)
+        elif start is not None and {"install", "create", "update"} & {*words[start + 1 : start + 3]}:
+            follow = self._pip if "pip" in words[start] else self._conda_command
+            rest = [word for word in words[start + 1 :] if word not in ("install", "create", "update", "env")]
+            follow(rest, here, origin)
+
+    def _file_at(self, here: Path, name: str) -> Path | None:
+        path = next((base / name for base in (here, self.found.folder) if os.path.isfile(base / name)), None)
+        is_usable = path and self._is_inside(path) and not _NOT_FOR_RUNNING.search(name)
+        return Path(os.path.normpath(path)) if path and is_usable else None
+
+    def _script_at(self, here: Path, name: str) -> tuple[Path, Document] | None:
+        with suppress(InputError):  # the other recipes do without a script that cannot be read
+            if path := self._file_at(here, name):
+                return path, self._setting.files.read(path)
+        return None
+
+    def _installs(self, name: str) -> bool:
+        found = self._script_at(self.found.folder, name)
+        return bool(found and readme.INSTALLS.search(found[1].text))
+
+    def _script(self, name: str, arguments: Sequence[str], here: Path) -> None:
+        found, top = self._script_at(here, name), self.found.folder
+        if found is None or found[0] in self._scripts or len(self._scripts) >= _MOST_SCRIPTS:
+            return
+        self._scripts.add(found[0])
+        self.found.mentioned |= readme.mentioned(found[1])
+        place, folder = (Path(os.path.relpath(one, top)).as_posix() for one in (found[0], here))
+        followed = scripts.follow(found[1], place, folder, arguments, self._system)
+        self.found.undecided += followed.undecided
+        for step in followed.steps:
+            self._command(step.words, Path(os.path.normpath(top / step.folder)), step.origin)
 
     def _clone(self, words: list[str], here: Path, origin: Origin) -> bool:
         """Record the clone, unless the user has made it. Return whether it is of another repository."""
@@ -212,9 +246,8 @@ class _Reading:
         return name in (canonicalize_name(folder.resolve().name), *_names_of(folder)) and _is_package(folder)
 
     def _named_file(self, here: Path, name: str) -> None:
-        path = next((base / name for base in (here, self.found.folder) if os.path.isfile(base / name)), None)
-        if path and self._is_inside(path) and not _NOT_FOR_RUNNING.search(name):
-            self.recipe(Path(os.path.normpath(path)))
+        if path := self._file_at(here, name):
+            self.recipe(path)
 
     def _pip(self, words: list[str], here: Path, origin: Origin) -> None:
         given, others = options(words, pip.VALUED)

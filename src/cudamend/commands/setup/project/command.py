@@ -83,6 +83,12 @@ def what_to_expect(project: Project, found: ProjectDesign) -> Iterator[str]:
         yield f"{sentence}. Install that yourself"
     for origin in declared.left_to_user:
         yield f"{origin.source}, line {origin.line}, also has `{origin.text}`. Run that yourself in the new environment"
+    for origin in declared.undecided[:1]:
+        others = f", and {len(declared.undecided) - 1} more like it" * bool(declared.undecided[1:])
+        yield (
+            f"{origin.source}, line {origin.line}, has `{origin.text}`{others}. That is left out, because only "
+            "running the script would show whether it runs, and what it installs"
+        )
     if programs := [name for name in declared.programs if name not in found.programs.names]:
         yield f"Its conda recipe also names {all_of(programs)}, which pip does not have. Install that if you lack it"
     for index in declared.indexes:
