@@ -36,7 +36,8 @@ def errors(report: dict, severity: str = "error") -> list[str]:
 def plainly(project: Project, python: str, scratch: Path) -> str:
     """Return what goes wrong first."""
     declared, prefix, uv = project.declared, scratch / "plain", find_uv_bin()
-    copy = shutil.copytree(declared.folder, scratch / "copy", symlinks=True)
+    # The copy keeps the folder's name, since a clone may itself be the package.
+    copy = shutil.copytree(declared.folder, scratch / "copy" / declared.folder.name, symlinks=True)
     # conda's own releases may not be on the index, and that is no fault of the recipe's.
     wanted = [
         f"{one.requirement}{'+' + one.label if one.label else ''}"
