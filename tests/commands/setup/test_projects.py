@@ -885,3 +885,22 @@ def test_numpy_follows_a_package_whose_first_wheel_is_years_younger(shop, upload
     shop.index.wheel("matcher", "0.5", ["numpy"], tag=tag, uploaded=uploaded)
     report = setup(shop, write(shop, "2022-06-01", "tensorflow\nmatcher\nnumpy", "import os"), dry_run=True)
     assert (report.packages["matcher"], report.packages["numpy"]) == ("0.5", numpy)
+
+
+@pytest.mark.parametrize(
+    ("main", "allowed", "result", "said"),
+    [
+        ("import adapter", True, "built", "lacks scores-cu11, because frames==1 has no wheel"),
+        ("import adapter", False, "failed", "With --change-versions, scores-cu11 would be left out"),
+        ("import scores", True, "failed", "(RuntimeError: a placeholder). Nothing was left behind"),
+    ],
+)
+def test_a_requirement_that_cannot_be_built_is_left_out_unless_it_is_imported(shop, main, allowed, result, said):
+    system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    backend = "def build_wheel(*_, **__): raise RuntimeError('a placeholder')"
+    shop.index.sdist("frames", "1", [], files={"backend.py": backend, "pyproject.toml": system})
+    shop.index.wheel("scores-cu11", "1", ["frames", "einops", "trainer"])
+    report = setup(shop, write(shop, "2024-06-01", "tensorflow\nadapter\nscores-cu11", main), change_versions=allowed)
+    assert (report.result, said in report.problems[0]) == (result, True)
+    if result == "built":
+        assert [name for name in ("scores-cu11", "einops", "trainer") if name in report.packages] == ["trainer"]

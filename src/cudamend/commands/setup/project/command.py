@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cudamend.catalog.modules import CPU_ONLY_ON_INDEX
 from cudamend.commands.setup.build import build, removed_on_failure
-from cudamend.commands.setup.project import compilers, conda, own_packages, period
+from cudamend.commands.setup.project import compilers, conda, own_packages, period, unbuilt
 from cudamend.commands.setup.project.proof import MOST_MENDS, EntryResult, prove
 from cudamend.commands.setup.project.requirements import lacking_of_system
 from cudamend.commands.setup.project.solver import ProjectDesign
@@ -128,9 +128,14 @@ def build_and_prove(
 ) -> Proof:  # fmt: skip
     folder, was_there = options.environment, options.environment.exists()
     with _for_old_build_scripts(environ, _day(found)) as variables:
-        machine = build(found.order, found.design, folder, variables, progress, root)
+
+        def built(plan: Plan) -> Machine:
+            return build(found.order, found.design._replace(plan=plan), folder, variables, progress, root)
+
+        machine, left_out = unbuilt.build_without(built, found, project.code, options.change_versions)
         with removed_on_failure(folder, was_there):
-            return _finish(project, found, machine, options.change_versions, progress)
+            proof = _finish(project, found, machine, options.change_versions, progress)
+    return proof._replace(notes=(*left_out, *proof.notes))
 
 
 def _finish(
