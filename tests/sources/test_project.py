@@ -394,3 +394,20 @@ def test_a_script_that_is_malformed_or_outside_the_project_is_done_without(tmp_p
     (tmp_path / "tool").mkdir()
     found = project(tmp_path / "tool", files)
     assert (requirements(found), [one.line for one in found.declared.undecided]) == (["torch"], undecided)
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [("conda env create -f a.yml", ["torch"]), ("conda create -n a python=3.9", ["torch", "mmcv"])],
+)
+def test_a_second_environment_of_the_readme_is_not_mixed_into_the_first(tmp_path, first, expected):
+    files = {
+        "README.md": f"# Install\n```\n{first}\n```\nFor depth:\n```\nconda env create -f b.yml\n```",
+        "a.yml": "dependencies: [pip: [torch]]", "b.yml": "dependencies: [pip: [torch, mmcv]]",
+    }  # fmt: skip
+    assert requirements(project(tmp_path, files)) == expected
+
+
+def test_what_a_comment_calls_not_required_is_left_out(tmp_path):
+    text = "# Install\n```\npip install torch\n# Not required\npip install icecream\n```"
+    assert requirements(project(tmp_path, {"README.md": text})) == ["torch"]

@@ -18,8 +18,9 @@ _ABOUT_INSTALLING = re.compile(r"(?i)install|set ?up|requirement|requisite|envir
 # What stands below such words is a further choice, and no part of the plain installation.
 _ANOTHER_WAY = re.compile(
     r"(?i)optional|additional|alternativ|^\W*or\b|if you|upgrade to|\b(?:tpu|cpu|rocm|mac\w*|windows|docker"
-    r"|develop\w*)\b"
+    r"|develop\w*|not (?:required|needed|necessary))\b"
 )
+_MAKES_ENVIRONMENT = re.compile(r"\b(?:conda|mamba) (?:env )?create\b")
 _STARTS = re.compile(
     r"\b(?:python3?|torchrun|launch|distributed\.run|(?:streamlit|uv) run)\s+"
     r"(?:-m\s+(?!torch\.)([\w.]+)|(?:--(?:extra|group) \w\S*\s+|--?\S+\s+(?:\d+\s+)?)*([\w./-]+\.py)\b)?"
@@ -64,6 +65,8 @@ def install_commands(readme: Document, installs: Callable[[str], bool] = lambda 
     for block in blocks:
         if commands and (block.section != blocks[0].section or _ANOTHER_WAY.search(block.lead)):
             break
+        if _MAKES_ENVIRONMENT.search(block.lines[0][1]) and _have_filled_one(commands):
+            break  # what follows goes into another environment
         for number, line in block.lines:
             if line.startswith("#") and _ANOTHER_WAY.search(line) and any("install" in one.words for one in commands):
                 return commands
@@ -76,6 +79,12 @@ def install_commands(readme: Document, installs: Callable[[str], bool] = lambda 
                 is_prose = any(word.startswith("(") or word.lower() in _WORDS_OF_PROSE for word in words)
                 commands += [Command(words, readme.origin(number))] if words and not is_prose else []
     return commands
+
+
+def _have_filled_one(commands: Sequence[Command]) -> bool:
+    """Whether the commands make an environment of conda's, and then install into it."""
+    since = dropwhile(lambda one: not _MAKES_ENVIRONMENT.search(" ".join(one.words)), commands)
+    return any({"install", "-f", "--file"}.intersection(one.words) for one in since)
 
 
 def linked_guides(readme: Document) -> Iterator[str]:
