@@ -61,7 +61,13 @@ NEEDS_OF_SYSTEM = {
 COMPILES_AT_ONCE = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
 NEEDED_BY_PART = {"torch.utils.tensorboard": "tensorboard"}
 """The module that a part of a framework imports, and that the framework does not ask for."""
-NIGHTLY = {"tfds-nightly": "tensorflow-datasets", "tb-nightly": "tensorboard", "keras-nightly": "keras"}
+NIGHTLY = {
+    "tf-nightly": "tensorflow", "tf-nightly-gpu": "tensorflow", "tf-estimator-nightly": "tensorflow-estimator",
+    "tfa-nightly": "tensorflow-addons", "tfds-nightly": "tensorflow-datasets", "tfp-nightly": "tensorflow-probability",
+    "tf-hub-nightly": "tensorflow-hub", "tensorflow-text-nightly": "tensorflow-text", "tb-nightly": "tensorboard",
+    "tf-agents-nightly": "tf-agents", "tf-models-nightly": "tf-models-official", "keras-nightly": "keras",
+    "tf-keras-nightly": "tf-keras",
+}  # fmt: skip
 """Daily builds, of which the index keeps only the recent ones, and their releases."""
 OPENCV = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
 """The distributions that each install cv2."""

@@ -904,3 +904,10 @@ def test_a_requirement_that_cannot_be_built_is_left_out_unless_it_is_imported(sh
     assert (report.result, said in report.problems[0]) == (result, True)
     if result == "built":
         assert [name for name in ("scores-cu11", "einops", "trainer") if name in report.packages] == ["trainer"]
+
+
+@pytest.mark.parametrize(("pin", "departures"), [("", 0), ("==2.5.0.dev20210101", 1)])
+def test_a_framework_s_nightly_build_becomes_a_release(shop, pin, departures):
+    folder = write(shop, "2024-06-01", f"tf-nightly{pin}", "import tensorflow")
+    report = setup(shop, folder, dry_run=True, change_versions=True)
+    assert (report.packages["tensorflow"], len(report.departures)) == ("2.22.0", departures)

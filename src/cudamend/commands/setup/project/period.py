@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from functools import cache, partial
 
 from cudamend.catalog.libraries import is_library_wheel
+from cudamend.catalog.modules import NIGHTLY
 from cudamend.commands.setup.project.requirements import Requirements, comes_with_framework, is_gpu_layer
 from cudamend.index.resolve import Pin, Unresolvable
 from cudamend.model.version import Version
@@ -57,9 +58,8 @@ def resolve_as_of(context: Context, wanted: Requirements, day: date, conda: set[
     next_with_wheel = cache(partial(_next_with_wheel, context, day=day))
     is_compiled = cache(partial(has_other_wheels, context))
     for _ in range(_MOST_LOOSENED):
-        texts = [
-            name if is_gpu_layer(name) else wanted.text(name) for name in wanted.wanted if not is_library_wheel(name)
-        ]
+        names = (name for name in wanted.wanted if not is_library_wheel(name))
+        texts = [NIGHTLY.get(name, name) if is_gpu_layer(name) else wanted.text(name) for name in names]
         try:
             pins = _resolved(context, texts, day, solved)
         except Unresolvable as error:
