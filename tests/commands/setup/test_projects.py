@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -911,3 +911,9 @@ def test_a_framework_s_nightly_build_becomes_a_release(shop, pin, departures):
     folder = write(shop, "2024-06-01", f"tf-nightly{pin}", "import tensorflow")
     report = setup(shop, folder, dry_run=True, change_versions=True)
     assert (report.packages["tensorflow"], len(report.departures)) == ("2.22.0", departures)
+
+
+def test_one_package_without_a_release_of_that_time_does_not_move_the_others(shop, monkeypatch):
+    monkeypatch.setattr(period, "date", type("Day", (date,), {"today": lambda: date(2025, 1, 1)}))
+    shop.index.wheel("late", "1.0", ["trainer"], uploaded="2025-06-01")
+    assert as_of_june(shop, "late")[1]["trainer"].version == "1.0"

@@ -41,13 +41,13 @@ def day_of(project: Project, context: Context, wanted: Requirements) -> tuple[da
     return project.day, project.day_from
 
 
-def _each_alone(context: Context, texts: Sequence[str]) -> Iterator[Pin]:
+def _each_alone(context: Context, texts: Sequence[str], day: date | None = None) -> Iterator[Pin]:
     """Yield the releases that the index has for this Python, halving the list around those that it lacks."""
     try:
-        yield from context.resolve(texts, files=True, dependencies=False).pins.values()
+        yield from context.resolve(texts, as_of=day, files=True, dependencies=False).pins.values()
     except Unresolvable:
         for half in (texts[: len(texts) // 2], texts[len(texts) // 2 :]) if texts[1:] else ():
-            yield from _each_alone(context, half)
+            yield from _each_alone(context, half, day)
 
 
 def resolve_as_of(context: Context, wanted: Requirements, day: date, conda: set[str]) -> dict[str, Pin]:
@@ -135,7 +135,9 @@ def _resolved(context: Context, texts: list[str], day: date, prefer: Mapping[str
     for one in (one for one in later if one < date.today()):
         with suppress(Unresolvable):
             return context.resolve(texts, prefer=prefer, as_of=one, files=True).pins
-    return today
+    # The index has lost a release of that time. The other packages can still be of the day.
+    then = {pin.name: pin.version for pin in _each_alone(context, list(today), day)}
+    return context.resolve(texts, prefer={**then, **prefer}, files=True).pins
 
 
 def has_other_wheels(context: Context, pin: Pin) -> bool:
