@@ -917,3 +917,12 @@ def test_one_package_without_a_release_of_that_time_does_not_move_the_others(sho
     monkeypatch.setattr(period, "date", type("Day", (date,), {"today": lambda: date(2025, 1, 1)}))
     shop.index.wheel("late", "1.0", ["trainer"], uploaded="2025-06-01")
     assert as_of_june(shop, "late")[1]["trainer"].version == "1.0"
+
+
+@pytest.mark.parametrize(("source", "release"), [("", "0.5"), ("from trainer import gone", "0.3")])
+def test_a_pin_that_was_given_up_comes_back_if_the_nearest_release_does_not_import(shop, monkeypatch, source, release):
+    for version, text in (("0.3", "optim = 1"), ("0.5", f"optim = 1\n{source}"), ("0.7", "")):
+        shop.index.wheel("layers", version, ["trainer"], files={"layers/__init__.py": text})
+    monkeypatch.setattr(ProjectChooser, "_move_with_framework", lambda self: self._wanted.loosened.update(layers="old"))
+    folder = write(shop, "2024-06-01", "tensorflow\nlayers==0.3", "from layers import optim")
+    assert setup(shop, folder, dry_run=True, change_versions=True).packages["layers"] == release

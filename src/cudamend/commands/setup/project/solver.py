@@ -1,6 +1,6 @@
 """Chooses for a project: the build nearest to its author's that runs on this GPU, and the rest as of its day."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from ctypes.util import find_library
 from dataclasses import replace
@@ -352,23 +352,32 @@ class ProjectChooser:
     def _with_names_mended(self, found: ProjectDesign) -> ProjectDesign:
         """Step back, or forth, where one of the chosen wheels imports a name that another lacks."""
         self._tell("Holding what the project and its packages import against the chosen wheels")
-        python, choices = found.design.python, found.design.plan.packages.choices
-        context, said, hopeless = self._context(python.version), list[str](), dict[object, str]()
+        context, said, hopeless = self._context(found.design.python.version), list[str](), dict[object, str]()
         for _ in range(_MOST_STEPS_BACK):
             pins, versions = {pin.name: pin for pin in found.design.plan.wheels}, found.design.plan.versions
             broken = self._trial(tuple(pins.values())).broken()
             if (first := next((one for one in broken if one.wanted.path not in hopeless), None)) is None:
                 break
-            for name, version in stepping.ways_out(context, self._wheels, first, pins, found.wanted):
-                with suppress(Unresolvable):
-                    other = self._design(choices, python, found.wanted.limits | {name: version})
-                    if len(other.departures) <= len(found.departures):
-                        said.append(f"{name} is {version}, because {stepping.in_words(first, versions)}")
-                        found = other._replace(reasons=found.reasons)
-                        break
+            if step := self._step(found, stepping.ways_out(context, self._wheels, first, pins, found.wanted)):
+                name, other = step
+                said.append(f"{name} is {other.wanted.limits[name]}, because {stepping.in_words(first, versions)}")
+                found = other._replace(reasons=found.reasons)
             else:
                 hopeless[first.wanted.path] = (
                     f"{stepping.in_words(first, versions)}, and no other release that its pins allow helps"
                 )
         found.wanted.notes += hopeless.values()
         return found._replace(reasons=(*found.reasons, *said))
+
+    def _step(self, found: ProjectDesign, ways: Iterable[tuple[str, str]]) -> tuple[str, ProjectDesign] | None:
+        """Return the first move to a release whose own imports work; failing that, the first that can be made."""
+        possible: list[tuple[str, ProjectDesign]] = []
+        for name, version in ways:
+            with suppress(Unresolvable):
+                limits = found.wanted.limits | {name: version}
+                other = self._design(found.design.plan.packages.choices, found.design.python, limits)
+                if len(other.departures) <= len(found.departures):
+                    if all(one.asker != name for one in self._trial(tuple(other.design.plan.wheels)).broken()):
+                        return name, other
+                    possible.append((name, other))
+        return next(iter(possible), None)

@@ -1,13 +1,14 @@
 """Mends an import that the chosen wheels would break, by moving the side that the project leaves free."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 
 from packaging.version import Version
 
 from cudamend.commands.setup.project.requirements import Requirements, is_gpu_layer
 from cudamend.index.nearest import Releases, highest, nearest
-from cudamend.index.resolve import Pin
+from cudamend.index.resolve import Pin, Unresolvable
 from cudamend.planner.repair.context import Context
 from cudamend.sources.names.imports import imports_of, lacks
 from cudamend.sources.names.modules import Modules
@@ -32,7 +33,10 @@ def in_words(broken: BrokenImport, versions: Mapping[str, str]) -> str:
 def ways_out(
     context: Context, wheels: WheelModules, broken: BrokenImport, pins: Mapping[str, Pin], wanted: Requirements
 ) -> Iterator[tuple[str, str]]:
-    """Yield the nearest release of the provider that has the name, and then that of the asker that does without."""
+    """Yield the nearest release of the provider that has the name, and then that of the asker that does without.
+
+    A provider whose pin was given up also offers the pinned release, which the code was written for.
+    """
 
     def has(modules: Modules) -> bool:
         return modules.exists(broken.wanted.module) and not lacks(modules, broken.wanted)
@@ -58,3 +62,11 @@ def ways_out(
             releases = Releases(partial(highest, context.resolve, name, own), partial(passes, name, test))
             if found := nearest(releases, Version(pins[name].version)):
                 yield name, str(found)
+            if found and name == broken.provider and name in wanted.loosened and (pin := _exact(wanted, name)):
+                with suppress(Unresolvable):
+                    yield from [(name, str(pin))] * (pin != found and passes(name, test, pin))
+
+
+def _exact(wanted: Requirements, name: str) -> Version | None:
+    clauses = wanted.wanted[name].specifier if name in wanted.wanted else ()
+    return next((Version(one.version) for one in clauses if one.operator == "==" and "*" not in one.version), None)
