@@ -21,6 +21,7 @@ class Removal(NamedTuple):
     gone_in: str
     pattern: str
     change: str  # what to write in its place
+    stops: bool = True  # otherwise it mostly stands in a function that a job may never call
 
 
 IN_PYTHON = (
@@ -40,6 +41,7 @@ IN_PYTHON = (
         "take that function from torchvision.transforms.functional",
     ),
     Removal("torch", "2.0", r"torch\._six", "take inf from torch, and use str and collections.abc for the rest"),
+    Removal("jax", "0.3.16", r"jax\.(?:tree_util\.)?tree_multimap", "write jax.tree_util.tree_map", stops=False),
     Removal("jax", "0.4.24", r"jax\.random\.(?:PRNG)?KeyArray", "write jax.Array for the type of a key"),
     Removal("jax", "0.4.24", r"jax\.linear_util", "take linear_util from jax.extend"),
     Removal("jax", "0.4.25", r"jax\.config\.config", "write `from jax import config`"),

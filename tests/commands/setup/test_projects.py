@@ -857,6 +857,7 @@ def test_lint_names_a_jaxlib_that_is_newer_than_the_pinned_jax(shop, monkeypatch
     [
         ("Key = jax.random.KeyArray", "RTX 4090", "line 2, needs JAX before 0.4.24"),
         ("Key = jax.random.KeyArray", "RTX 5090", "Its code has to change"),
+        ("def go(): jax.tree_multimap()", "RTX 4090", "fails on jax 0.4.30 once it is reached"),
         ("", "RTX 4090", "jax 0.4.30 in place of jax==0.4.20: its makers kept the CUDA builds"),
     ],
 )
@@ -871,7 +872,7 @@ def test_only_code_that_needs_it_gets_jax_s_early_cuda_build(shop, main, gpu, sa
         shop.index.wheel("jax-cuda12-plugin", version)
     folder = write(shop, "2024-06-01", "jax==0.4.20", f"import jax\n{main}")
     report = setup(shop, folder, gpu=gpu, driver="580", change_versions=True, dry_run=True)
-    assert said in " ".join((*report.reasons, *report.departures))
+    assert said in " ".join((*report.reasons, *report.departures, *report.notes))
     if "0.4.24" in said:
         assert (report.packages["jax"], report.packages["nvidia-cudnn-cu12"]) == ("0.4.23", "8.9.7.29")
 

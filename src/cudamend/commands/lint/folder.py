@@ -213,7 +213,7 @@ class FolderCheck:
             else:
                 summary = f"{needs}, and a build for this GPU may be newer. To run it on one"
             # One of NumPy's old names often stands in a function that is never called.
-            sure = is_gone and framework is not None
+            sure = is_gone and framework is not None and removal.stops
             yield self._diagnosis(PROJECT_CODE_OUTDATED, f"{summary}, {removal.change}", origin, sure)
 
     def _diagnosis(self, fault: Fault, summary: str, origin: Origin, sure: bool) -> Diagnosis:

@@ -16,6 +16,7 @@ from cudamend.commands.setup.project.solver import ProjectDesign
 from cudamend.commands.setup.records import SetupOptions
 from cudamend.installers.staging import Progress
 from cudamend.model.addresses import hidden
+from cudamend.model.version import Version
 from cudamend.model.words import all_of, file_size, first_of
 from cudamend.planner.repair.inventory import Inventory
 from cudamend.planner.repair.plan import Plan, PlanStep
@@ -67,6 +68,13 @@ def whole_plan(project: Project, found: ProjectDesign) -> Plan:
 def what_to_expect(project: Project, found: ProjectDesign) -> Iterator[str]:
     declared = project.declared
     yield from found.wanted.notes
+    for removal, origin in dict(reversed(project.code.outdated)).items():
+        version = found.design.plan.versions.get(removal.framework)
+        if version and not removal.stops and not Version(version).below(removal.gone_in):
+            yield (
+                f"{origin.source}, line {origin.line}, has `{origin.text}`, which fails on {removal.framework} "
+                f"{version} once it is reached. There, {removal.change}"
+            )
     for folder, origin in declared.absent:
         yield (
             f"{folder}, which {origin.source} installs, is missing or empty, so it is left out. If it is a submodule, "

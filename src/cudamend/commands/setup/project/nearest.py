@@ -100,7 +100,8 @@ class Nearest(NamedTuple):
         return [build for build in choices if all(build.version.below(one.removal.gone_in) for one in outdated)]
 
     def _outdated(self, framework: Framework) -> list[Outdated]:
-        return [one for one in self.project.code.outdated if one.removal.framework == framework.name]
+        outdated = self.project.code.outdated
+        return [one for one in outdated if one.removal.framework == framework.name and one.removal.stops]
 
     def held_back(self, choices: Sequence[Choice]) -> Iterator[str]:
         """Yield the line of code that rules out later builds, where the chosen one does not fully support the GPU."""
