@@ -927,3 +927,25 @@ def test_a_pin_that_was_given_up_comes_back_if_the_nearest_release_does_not_impo
     monkeypatch.setattr(ProjectChooser, "_move_with_framework", lambda self: self._wanted.loosened.update(layers="old"))
     folder = write(shop, "2024-06-01", "tensorflow\nlayers==0.3", "from layers import optim")
     assert setup(shop, folder, dry_run=True, change_versions=True).packages["layers"] == release
+
+
+GUARDED = "FOUND = True\ntry:\n import torch\nexcept ImportError:\n FOUND = False\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "python", "flag", "severities"),
+    [
+        ("import torch", "3.10", "", ["error"]),
+        ("import torch", "3.8", "", ["warning"]),
+        ("import torch", "3.10", "--no-build-isolation", []),
+        (GUARDED + "def modules():\n assert FOUND\nsetup(ext_modules=modules())", "3.10", "", ["error"]),
+        (GUARDED + "if not FOUND:\n raise RuntimeError", "3.10", "", ["error"]),
+        (GUARDED + "def unused():\n assert FOUND", "3.10", "", []),
+    ],
+)
+def test_lint_names_a_setup_py_that_cannot_do_without_pytorch(shop, monkeypatch, script, python, flag, severities):
+    folder = write(shop, "2024-06-01", "trainer", "import trainer")
+    steps = f"conda create -n a python={python}\npip install -r requirements.txt\npip install -e . {flag}"
+    shop.write("project/README.md", f"# Install\n```\n{steps}\n```")
+    shop.write("project/setup.py", script)
+    assert [severity for severity, text in linted(shop, monkeypatch, folder) if "needs torch" in text] == severities

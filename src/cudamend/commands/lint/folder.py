@@ -188,8 +188,7 @@ class FolderCheck:
     def _has_no_old_setuptools(self, python: Version) -> bool:
         """pip keeps the setuptools that came with the environment. conda's is of today, and venv's is an old one."""
         declared = self._project.declared
-        is_condas = declared.python and re.search(r"conda|mamba", declared.python.origin.text)
-        first = "3.10" if is_condas and "setuptools" not in declared.mentioned else "3.12"
+        first = "3.10" if declared.is_python_of_conda and "setuptools" not in declared.mentioned else "3.12"
         return not (declared.of_conda or python.below(first))
 
     def _gone(self, versions: Mapping[str, str]) -> Iterator[Outdated]:

@@ -7,6 +7,7 @@ from datetime import date
 from typing import NamedTuple
 
 from cudamend.catalog import breaks
+from cudamend.catalog.building import FRAMEWORK
 from cudamend.commands.setup.project import period
 from cudamend.commands.setup.project.requirements import Requirements, comes_with_framework
 from cudamend.index.resolve import IndexUnreachable, Pin, Resolution, Unresolvable
@@ -17,6 +18,7 @@ from cudamend.model.version import Version
 from cudamend.planner.compiled.source import source_of_pin
 from cudamend.planner.repair.context import Context
 from cudamend.sources.project.declared import Declared
+from cudamend.sources.recipe import build_script
 
 _LARGEST_SOURCE = 20 << 20
 
@@ -67,9 +69,25 @@ def failing_builds(
             yield FailingBuild(f"{lacks}, and compiling it usually fails", origin, False)
     for folder in declared.packages:
         with suppress(Unresolvable):
-            if reason := _stops(read_source(folder), context):
-                origin = Origin(str(folder / "setup.py"), None, "")
+            tree, origin = read_source(folder), Origin(str(folder / "setup.py"), None, "")
+            if reason := _stops(tree, context):
                 yield FailingBuild(f"The project's setup.py {reason}", origin, declared.is_isolated)
+            elif declared.is_isolated and _lacks_framework(tree):
+                summary = f"The project's setup.py needs {FRAMEWORK}, which the isolated environment of its build lacks"
+                yield FailingBuild(summary, origin, _is_always_isolated(declared, tree, context.target.python))
+
+
+def _lacks_framework(tree: SourceTree) -> bool:
+    asked = " ".join(tree.build_requires).lower()
+    if FRAMEWORK in asked or (asked and "setuptools" not in asked):
+        return False
+    needs = build_script.needs(tree.script, {}, None, None)
+    return bool(needs and needs.imports_framework)
+
+
+def _is_always_isolated(declared: Declared, tree: SourceTree, python: Version) -> bool:
+    """The pip of an older Python runs a lone setup.py in place, where an earlier step may have put the framework."""
+    return bool(tree.build_requires) or not python.below("3.10" if declared.is_python_of_conda else "3.11")
 
 
 def _source(context: Context, pin: Pin) -> SourceTree:

@@ -62,6 +62,11 @@ class Declared:
     mentioned: set[str] = field(default_factory=set)  # the words of all its README's install commands, optional or not
     is_isolated: bool = True  # no command builds a package in the environment itself
 
+    @property
+    def is_python_of_conda(self) -> bool:
+        """Whether a command of conda's makes the environment, which then has today's pip and setuptools."""
+        return bool(self.python and re.search(r"conda|mamba", self.python.origin.text))
+
 
 def refuse_contradictions(wanted: list[WrittenRequirement]) -> None:
     by_name: dict[str, list[WrittenRequirement]] = {}

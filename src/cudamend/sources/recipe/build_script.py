@@ -38,6 +38,8 @@ def needs(text: str, variables: Mapping[str, str], sees_gpu: bool | None, has_nv
         switches = re.findall(r"""["'](\w*FORCE_\w*CUDA)["']""", text) if run.reached[_CUDA] is False else []
         forced = (name for name in switches[:5] if _Run({**variables, name: "1"}, sees_gpu, True).builds_cuda(body))
         switch = next(forced, None)
+        # A script may catch the failed import, and refuse to go on later.
+        run.imports |= not run.stops and _Run(variables, sees_gpu, has_nvcc, has_framework=False).through(body).stops
     except (SyntaxError, ValueError, RecursionError, MemoryError, _TooLong):
         return None
     if not run.imports and run.reached == {_CUDA: False, _CXX: False}:
@@ -73,6 +75,11 @@ def _dotted(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else "?"
 
 
+def _imports_it(node: ast.stmt) -> bool:
+    names = [one.name for one in node.names] if isinstance(node, ast.Import) else [getattr(node, "module", None) or ""]
+    return any(name.partition(".")[0] == FRAMEWORK for name in names)
+
+
 def _truth(value: Any) -> bool | None:
     return None if value is _OPEN else bool(value)
 
@@ -80,7 +87,10 @@ def _truth(value: Any) -> bool | None:
 class _Run:
     """One pass through the script. All names share one scope, which is enough for the flags that such scripts set."""
 
-    def __init__(self, variables: Mapping[str, str], sees_gpu: bool | None, has_nvcc: bool | None) -> None:
+    def __init__(
+        self, variables: Mapping[str, str], sees_gpu: bool | None, has_nvcc: bool | None, has_framework: bool = True
+    ) -> None:
+        self._has_framework = has_framework
         self._variables, self._sees_gpu = variables, _OPEN if sees_gpu is None else sees_gpu
         # Without nvcc, PyTorch still takes /usr/local/cuda if that folder exists.
         self._names: dict[str, Any] = {**_CONSTANTS, "CUDA_HOME": "/usr/local/cuda" if has_nvcc else _OPEN}
@@ -88,7 +98,7 @@ class _Run:
         self._calling: list[str] = []
         self._results: list[Any] = []
         self._steps, self._ended = 0, False
-        self.imports = False
+        self.imports = self.stops = False
         self.reached: dict[str, bool | None] = {_CUDA: False, _CXX: False}
 
     def through(self, body: Sequence[ast.stmt]) -> "_Run":
@@ -132,6 +142,12 @@ class _Run:
                 if (truth := _truth(self._value(test, sure))) is not None:
                     return self._block(body if truth else otherwise, sure)
                 return "perhaps" if any([self._block(body, False), self._block(otherwise, False)]) else None
+            case ast.Assert(test=test):
+                self.stops |= sure and _truth(self._value(test, sure)) is False
+            case ast.Raise():
+                self.stops |= sure
+            case ast.Try(body=body, handlers=[handler, *_]) if not self._has_framework and any(map(_imports_it, body)):
+                return self._block(handler.body, sure)
             case ast.Try(body=body, handlers=handlers, orelse=otherwise):
                 # A handler that raises again only rewords the error.
                 guards = not all(isinstance(handler.body[-1], ast.Raise) for handler in handlers)
