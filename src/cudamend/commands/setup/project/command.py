@@ -99,7 +99,7 @@ def what_to_expect(project: Project, found: ProjectDesign) -> Iterator[str]:
         )
     if programs := [name for name in declared.programs if name not in found.programs.names]:
         yield f"Its conda recipe also names {all_of(programs)}, which pip does not have. Install that if you lack it"
-    for index in declared.indexes:
+    for index in {one.value: one for one in reversed(declared.indexes)}.values():
         if "download.pytorch.org" not in index.value:
             yield f"The index {hidden(index.value, indexes=True)}, which {index.origin.source} names, is not asked"
     if declared.python and not found.design.python.version.matches(declared.python.value.series):
