@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -914,9 +914,8 @@ def test_a_framework_s_nightly_build_becomes_a_release(shop, pin, departures):
     assert (report.packages["tensorflow"], len(report.departures)) == ("2.22.0", departures)
 
 
-def test_one_package_without_a_release_of_that_time_does_not_move_the_others(shop, monkeypatch):
-    monkeypatch.setattr(period, "date", type("Day", (date,), {"today": lambda: date(2025, 1, 1)}))
-    shop.index.wheel("late", "1.0", ["trainer"], uploaded="2025-06-01")
+def test_one_package_without_a_release_of_that_time_does_not_move_the_others(shop):
+    shop.index.wheel("late", "1.0", ["trainer"], uploaded="2025-09-01")
     assert as_of_june(shop, "late")[1]["trainer"].version == "1.0"
 
 

@@ -130,14 +130,14 @@ def _resolved(context: Context, texts: list[str], day: date, prefer: Mapping[str
     """Resolve as of that day, or else the first later one that works: a requirement may be younger than the day."""
     with suppress(Unresolvable):
         return context.resolve(texts, prefer=prefer, as_of=day, files=True).pins
-    later = (day + timedelta(days=days) for days in (120, 365, 1000))
     today = context.resolve(texts, files=True).pins  # raises the reason that has nothing to do with dates
-    for one in (one for one in later if one < date.today()):
-        with suppress(Unresolvable):
-            return context.resolve(texts, prefer=prefer, as_of=one, files=True).pins
-    # The index has lost a release of that time. The other packages can still be of the day.
-    then = {pin.name: pin.version for pin in _each_alone(context, list(today), day)}
-    return context.resolve(texts, prefer={**then, **prefer}, files=True).pins
+    for days in (120, 365, 1000):
+        if days > 365:  # the index has lost a release of that time, and the other packages can still be of the day
+            prefer = {**{pin.name: pin.version for pin in _each_alone(context, list(today), day)}, **prefer}
+        if (later := day + timedelta(days=days)) < date.today():
+            with suppress(Unresolvable):
+                return context.resolve(texts, prefer=prefer, as_of=later, files=True).pins
+    return context.resolve(texts, prefer=prefer, files=True).pins
 
 
 def has_other_wheels(context: Context, pin: Pin) -> bool:
