@@ -411,3 +411,9 @@ def test_a_second_environment_of_the_readme_is_not_mixed_into_the_first(tmp_path
 def test_what_a_comment_calls_not_required_is_left_out(tmp_path):
     text = "# Install\n```\npip install torch\n# Not required\npip install icecream\n```"
     assert requirements(project(tmp_path, {"README.md": text})) == ["torch"]
+
+
+@pytest.mark.parametrize(("listed", "expected"), [("jax\ntensorflow", ["jax"]), ("jax==0.4.30", ["jax==0.4.30"])])
+def test_a_list_that_the_readme_passes_over_brings_no_second_framework(tmp_path, listed, expected):
+    files = {"README.md": "`pip install .`", "pyproject.toml": "[project]\ndependencies = ['jax']"}
+    assert requirements(project(tmp_path, files | {"requirements.txt": listed})) == expected

@@ -322,7 +322,9 @@ class _Reading:
                 for file in lists
                 if file.is_file() and not _NOT_FOR_RUNNING.search(file.parent.name if file.parent != folder else "")
             )
-            if (file := next(usable, None)) and (not self._request.wanted or file == folder / "requirements.txt"):
+            file = next(usable, None)
+            is_wanted = file and (not self._request.wanted or file == folder / "requirements.txt")
+            if file and is_wanted and not self._is_for_other_work(file):
                 self.recipe(file)
         if not (self._request.wanted or any(providing(one.name) for one in self._typed)):
             others = (file for pattern in _OTHER_ENVIRONMENTS for file in sorted(folder.glob(pattern)))
@@ -334,6 +336,12 @@ class _Reading:
         ):
             self.recipe(file)
         self.found.python = self.found.python or pythons.stated(self._setting, folder / "README", None)
+
+    def _is_for_other_work(self, file: Path) -> bool:
+        """Whether a list that the README passes over has a framework beside those of the package that it installs."""
+        own = {providing(one.name) for one in self._typed if self._package_has_needs} - {None}
+        listed = {providing(canonicalize_name(name)) for name in re.findall(r"(?m)^[\w.-]+", text_of(file))}
+        return bool(own and listed - own - {None})
 
     def result(self) -> Declared:
         found, request = self.found, self._request
