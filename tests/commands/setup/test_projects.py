@@ -948,3 +948,13 @@ def test_lint_names_a_setup_py_that_cannot_do_without_pytorch(shop, monkeypatch,
     shop.write("project/README.md", f"# Install\n```\n{steps}\n```")
     shop.write("project/setup.py", script)
     assert [severity for severity, text in linted(shop, monkeypatch, folder) if "needs torch" in text] == severities
+
+
+@pytest.mark.parametrize(("allowed", "said"), [(True, "is installed against its own pins"), (False, "could not be")])
+def test_a_repository_whose_pins_do_not_fit_the_environment(shop, allowed, said):
+    wheel = shop.index.url.replace("/simple", "/files/marker-1.0-py3-none-any.whl")
+    shop.index.wheel("marker", "1.0", ["trainer==2.0", "einops"], files={"marker/__init__.py": ""})
+    folder = write(shop, "2024-06-01", f"tensorflow\ntrainer==1.0\nmarker @ {wheel}", "import marker")
+    report = setup(shop, folder, change_versions=allowed)
+    assert (report.exit_code, report.packages["trainer"], "einops" in report.packages) == (not allowed, "1.0", allowed)
+    assert said in report.problems[0] and "depends on trainer==2.0" in report.problems[0]

@@ -156,8 +156,9 @@ def _finish(
     if found.compilers:
         progress.say("Installing: the compilers")
         compilers.install(found.compilers, machine)
+    plan, day = found.design.plan, _day(found)
     failures = list(
-        own_packages.install(found.design.plan, found.context, project.declared, _day(found), machine, progress)
+        own_packages.install(plan, found.context, project.declared, day, machine, progress, change_versions)
     )
     entries, mends = prove(project, machine.again(), found.wanted, change_versions, progress)
     installed = Inventory([machine.interpreter.site])

@@ -27,6 +27,7 @@ from cudamend.planner.compiled import source
 from cudamend.planner.compiled.describe import add_on_steps
 from cudamend.planner.compiled.packages import host_for
 from cudamend.planner.compiled.records import Replacement, Source
+from cudamend.planner.repair import describe
 from cudamend.planner.repair.context import Context
 from cudamend.planner.repair.inventory import Inventory
 from cudamend.planner.repair.plan import Plan, PlanStep
@@ -36,6 +37,7 @@ from cudamend.system.files import text_of
 
 _HOOK = "_cudamend_project"
 _REASON = "The project installs it"
+_NO_SOLUTION = "No solution found"
 _NO_EXTENSION = re.compile(r"--(?:no|without|skip|disable)[-_].*(?:cuda|ext)")
 _IN_PLACE = pip.arguments(Install((), isolated=False), for_uv=True)[1:]
 
@@ -90,8 +92,9 @@ def _is_built(folder: Path) -> bool:
 
 
 def install(
-    plan: Plan, context: Context, declared: Declared, day: date, machine: Machine, progress: Progress
-) -> Iterator[str]:
+    plan: Plan, context: Context, declared: Declared, day: date, machine: Machine, progress: Progress,
+    change_versions: bool = False,
+) -> Iterator[str]:  # fmt: skip
     """Install those that were not compiled, and yield a sentence for each that fails. The proof shows if it matters."""
     python, host = machine.interpreter, host_for(context, FRAMEWORKS[building.FRAMEWORK], plan.packages.choices)
     assert python
@@ -121,6 +124,10 @@ def install(
                 try:
                     uv(*arguments)
                 except UvFailed as error:
+                    if _NO_SOLUTION in str(error) and change_versions and arguments[:1] == keeping[:1]:
+                        uv("--override", *arguments[1:])
+                        yield f"{name} is installed against its own pins: {_reason(error)}"
+                        continue
                     if "No module named" not in str(error):
                         raise
                     origin = _source_at(arguments[-1]) if f"named '{building.FRAMEWORK}'" in str(error) else None
@@ -130,12 +137,17 @@ def install(
                     else:  # an old setup.py imports pip or NumPy without saying so
                         uv(*_IN_PLACE, *arguments)
             except UvFailed as error:
-                lines = [line.strip() for line in str(error).strip().splitlines()]
-                reason = next((line for line in reversed(lines) if re.search(r"rror:|^fatal:", line)), lines[-1])
-                yield f"{name} could not be installed: {hidden(reason)[:300]}"
+                yield f"{name} could not be installed: {_reason(error)}"
             except (RepairError, Unresolvable) as error:
                 yield f"{name} could not be installed: {error}"
     link_sources(declared, Path(python.site))
+
+
+def _reason(error: UvFailed) -> str:
+    if _NO_SOLUTION in (text := str(error)):
+        return hidden(describe.conclusion(Unresolvable(text[text.index(_NO_SOLUTION) :])))[:300]
+    lines = [line.strip() for line in text.strip().splitlines()]
+    return hidden(next((line for line in reversed(lines) if re.search(r"rror:|^fatal:", line)), lines[-1]))[:300]
 
 
 def _source_at(address: str) -> Source | None:
