@@ -27,6 +27,7 @@ FIRST_FOR_NUMPY_2 = {
 """The wheels before these fail as they are imported beside NumPy 2, and many do not say so."""
 WITHOUT_PKG_RESOURCES = "82"
 """The first such setuptools."""
+LAST_WITH_PKG_RESOURCES = "81.0.0"
 COMPILED_HALF = {"jax": "jaxlib"}
 """These refuse a newer half than themselves. Old releases ask for theirs only through an extra."""
 MOVES_ITS_LIBRARIES = {

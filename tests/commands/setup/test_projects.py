@@ -958,3 +958,11 @@ def test_a_repository_whose_pins_do_not_fit_the_environment(shop, allowed, said)
     report = setup(shop, folder, change_versions=allowed)
     assert (report.exit_code, report.packages["trainer"], "einops" in report.packages) == (not allowed, "1.0", allowed)
     assert said in report.problems[0] and "depends on trainer==2.0" in report.problems[0]
+
+
+@pytest.mark.parametrize(("asked", "release"), [("setuptools", "81.0.0"), ("setuptools>=82", "82.0.0")])
+def test_setuptools_keeps_pkg_resources_unless_a_later_one_is_asked_for(shop, asked, release):
+    for version in ("81.0.0", "82.0.0"):
+        shop.index.wheel("setuptools", version)
+    shop.index.wheel("marker", "1.0", [asked])
+    assert setup(shop, write(shop, "2024-06-01", "tensorflow\nmarker"), dry_run=True).packages["setuptools"] == release

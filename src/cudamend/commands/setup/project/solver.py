@@ -250,7 +250,9 @@ class ProjectChooser:
         moved = dict(self._nearest.moves(choices, wanted))
         _follow_cuda(choices, pins, wanted)
         said = list(_bring_libraries(pins, wanted))
-        preferred = self._preferred(choices, python, wanted, pins)
+        preferred = {"setuptools": _SETUPTOOLS, **self._preferred(choices, python, wanted, pins)}
+        if not Version(preferred["setuptools"]).below(breaks.WITHOUT_PKG_RESOURCES):
+            preferred["setuptools"] = breaks.LAST_WITH_PKG_RESOURCES  # many import that, and some hide its failure
         for _ in range(_MOST_LOOSENED):
             others = (
                 *wanted.others(),
@@ -258,7 +260,7 @@ class ProjectChooser:
                 "pip",
                 "setuptools",
             )
-            order = self._order._replace(others=others, preferred={"setuptools": _SETUPTOOLS, **preferred})
+            order = self._order._replace(others=others, preferred=preferred)
             try:
                 plan = self._chooser.plan(order, choices, python)
             except Unresolvable as error:
