@@ -417,3 +417,18 @@ def test_what_a_comment_calls_not_required_is_left_out(tmp_path):
 def test_a_list_that_the_readme_passes_over_brings_no_second_framework(tmp_path, listed, expected):
     files = {"README.md": "`pip install .`", "pyproject.toml": "[project]\ndependencies = ['jax']"}
     assert requirements(project(tmp_path, files | {"requirements.txt": listed})) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "needed"),
+    [
+        ("def a(x: list[int]): pass\nclass B:\n def c(self, x: float | None = None): pass", ("3.10", 3)),
+        ("sizes: dict[str, int] = {}", ("3.9", 1)),
+        ("from __future__ import annotations\ndef a(x: int | None):\n match x:\n  case 1: pass", ("3.10", 3)),
+        ("from __future__ import annotations\ndef a(x: int | None): pass", None),
+        ("def a(x: 'int | None', y: Literal[A | B]):\n z: int | None = 1", None),
+    ],
+)
+def test_the_python_that_the_code_needs(tmp_path, text, needed):
+    least = project(tmp_path, {"main.py": "import layers", "layers.py": text}).code.python
+    assert (least and (str(least.value), least.origin.line)) == needed

@@ -966,3 +966,12 @@ def test_setuptools_keeps_pkg_resources_unless_a_later_one_is_asked_for(shop, as
         shop.index.wheel("setuptools", version)
     shop.index.wheel("marker", "1.0", [asked])
     assert setup(shop, write(shop, "2024-06-01", "tensorflow\nmarker"), dry_run=True).packages["setuptools"] == release
+
+
+def test_code_that_has_outgrown_the_python_of_its_recipe(shop, monkeypatch):
+    folder = write(shop, "2024-06-01", "tensorflow", "import tensorflow\ndef go(rate: float | None): pass")
+    shop.write("project/README.md", "# Install\n`conda create -n a python=3.9`")
+    report = setup(shop, folder, python=None, dry_run=True)
+    assert not Version(report.python).below("3.10")
+    assert any(note.endswith("train.py, line 2, needs 3.10") for note in report.notes)
+    assert [severity for severity, text in linted(shop, monkeypatch, folder) if "Python 3.10" in text] == ["error"]

@@ -104,6 +104,9 @@ class FolderCheck:
         project, python = self._project, prediction.site.python
         versions = {name: one.version for name, one in prediction.site.packages.items() if one.version}
         too_old = {one.subject for one in prediction.diagnoses if one.cause == "gpu-unsupported"}
+        if (stated := project.declared.python) and (least := project.code.python) and stated.value.series < least.value:
+            summary = f"This line needs Python {least.value}, and {stated.origin.source} names {stated.value.series}"
+            yield self._diagnosis(PROJECT_IMPORT_FAILS, summary, least.origin, True)
         if python and not python.value.below("3.6"):
             context = Context(Stack(), Inventory(), Target(python.value.series, glibc=Version("2.35")), os.environ)
             assumed = f" (on Python {python.value.series}, which is assumed)" * (python.origin.basis == "inferred")

@@ -14,11 +14,13 @@ from cudamend.catalog.modules import COMPILES_AT_ONCE, DISTRIBUTIONS, NEEDED_BY_
 from cudamend.catalog.old_code import Removal
 from cudamend.frameworks import FRAMEWORKS, providing
 from cudamend.model.report import InputError
-from cudamend.model.stack import Origin
+from cudamend.model.stack import Fact, Origin
+from cudamend.model.version import Version
 from cudamend.sources.names import scope, uses
 from cudamend.sources.names.files import Files, parsed
 from cudamend.sources.names.imports import Import, top_imports, top_uses
 from cudamend.sources.project.declared import Declared
+from cudamend.sources.project.syntax import least_python
 from cudamend.system.files import text_of
 
 MOST_FILES = 100_000
@@ -47,6 +49,7 @@ class Code(NamedTuple):
     of_main: frozenset[Origin]  # the places of those imports that the main entry reaches
     compiling: tuple[Origin, ...] = ()  # the lines that compile an extension as they are imported
     patched: frozenset[str] = frozenset()  # the names of other packages that it supplies itself
+    python: Fact[Version] | None = None  # the least on which the main entry can be imported
 
 
 def read(declared: Declared) -> Code:
@@ -72,7 +75,7 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
     own = {part.partition(".")[0] for file in files if not file.endswith(_SOURCES) for part in file.split("/")}
     own.add(own_name)
     imports: dict[Import, Origin] = {}
-    outdated: list[Outdated] = []
+    outdated, pythons = list[Outdated](), list[Fact[Version]]()
     of_main, patched, added = set[Origin](), set[str](), list[Path]()
     pending, seen = [(folder / entry, entry) for entry in reversed(entries)], set[Path]()
     while pending:  # the last in comes first, so the main entry is followed to its end before the others
@@ -85,6 +88,8 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
             continue
         lines = text_of(file).split("\n")
         outdated += (Outdated(removal, _origin(file, lines, line)) for removal, line in _removed_names(tree))
+        if entry == entries[0] and (least := least_python(tree)):
+            pythons.append(Fact(least[0], _origin(file, lines, least[1])))
         names = scope.bindings(tree.body, "__main__")  # which leaves relative imports out of the uses
         patched.update(uses.patched(tree, names))
         added += _put_on_path(tree, file, folder)
@@ -104,7 +109,10 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
     for package in declared.packages:
         outdated += _removed_in_cxx([folder / file for file in files if file.endswith(_SOURCES)], package)
     compiling = tuple(origin for one, origin in imports.items() if one.is_use and one.path in COMPILES_AT_ONCE)
-    return Code(entries, tuple(imports.items()), tuple(outdated), frozenset(of_main), compiling, frozenset(patched))
+    python = max(pythons, key=lambda one: one.value, default=None)
+    return Code(
+        entries, tuple(imports.items()), tuple(outdated), frozenset(of_main), compiling, frozenset(patched), python
+    )
 
 
 def _put_on_path(tree: ast.Module, file: Path, folder: Path) -> Iterator[Path]:

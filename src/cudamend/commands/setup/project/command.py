@@ -103,7 +103,10 @@ def what_to_expect(project: Project, found: ProjectDesign) -> Iterator[str]:
         if "download.pytorch.org" not in index.value:
             yield f"The index {hidden(index.value, indexes=True)}, which {index.origin.source} names, is not asked"
     if declared.python and not found.design.python.version.matches(declared.python.value.series):
-        yield f"It names Python {declared.python.value.series}, on which that choice cannot be installed here"
+        why = "on which that choice cannot be installed here"
+        if (least := project.code.python) and declared.python.value.series < least.value:
+            why = f"but {least.origin.source}, line {least.origin.line}, needs {least.value}"
+        yield f"It names Python {declared.python.value.series}, {why}"
 
 
 def read_in_words(project: Project) -> str:

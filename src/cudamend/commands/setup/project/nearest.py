@@ -36,8 +36,8 @@ class Nearest(NamedTuple):
 
     def authors_python(self) -> Version:
         if stated := self.project.declared.python:
-            return max(stated.value.series, OLDEST)
-        possible = [Version(f"3.{minor}") for minor in range(OLDEST.parts[1], 20)]
+            return max(stated.value.series, self._least_python)
+        possible = [Version(f"3.{minor}") for minor in range(self._least_python.parts[1], 20)]
         for framework in FRAMEWORKS.values():
             rows = [
                 row for row in releases.table(framework.name).releases if admits(self.wanted.allowed_of(framework), row)
@@ -48,6 +48,10 @@ class Nearest(NamedTuple):
         # People stay a year or two behind the newest Python.
         usual = [one for one in possible if period.wheels_since(one).year + 1 <= self.day.year - (self.day.year > 2021)]
         return usual[-1] if usual else possible[0]
+
+    @property
+    def _least_python(self) -> Version:
+        return self.project.code.python.value if self.project.code.python else OLDEST
 
     def _accepts(self, python: Version) -> bool:
         with suppress(InvalidSpecifier):
@@ -129,7 +133,9 @@ class Nearest(NamedTuple):
         """Return the nearest to the author's; one that is installed comes before one of the same distance."""
         groups, authors = self.chooser.pythons_of(choices), self.authors_python().parts[1]
         by_series = {one.version.series: one for group in reversed(groups) for one in group}
-        usable = [one for one in by_series.values() if self._accepts(one.version)] or list(by_series.values())
+        new_enough = [one for one in by_series.values() if not one.version.below(self._least_python)]
+        possible = new_enough or list(by_series.values())
+        usable = [one for one in possible if self._accepts(one.version)] or possible
         return sorted(
             usable, key=lambda one: (abs(one.version.parts[1] - authors) + 1.5 * (one.path is None), one.version)
         )[:_PYTHONS_TRIED]
