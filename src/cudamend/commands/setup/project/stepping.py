@@ -64,7 +64,8 @@ def ways_out(
                 yield name, str(found)
             if found and name == broken.provider and name in wanted.loosened and (pin := _exact(wanted, name)):
                 with suppress(Unresolvable):
-                    yield from [(name, str(pin))] * (pin != found and passes(name, test, pin))
+                    if pin != found and passes(name, test, pin):
+                        yield name, str(pin)
 
 
 def _exact(wanted: Requirements, name: str) -> Version | None:
