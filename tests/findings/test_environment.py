@@ -8,6 +8,8 @@ from machines import tree
 from native import library, needs_gcc
 from support import commands
 
+from cudamend.reporting import report_on
+
 pytestmark = needs_gcc
 
 
@@ -267,3 +269,15 @@ def test_a_jax_without_jaxlib_that_tensorflow_brought_is_not_examined(machine, r
         metadata.write_text("".join(f"Requires-Dist: {line}\n" for line in requires))
     machine.distribution("jax", "0.4.14", [machine.write(machine.site / "jax/__init__.py")])
     assert any(fact.value == "jax" for fact in machine.stack().running) == examined
+
+
+@pytest.mark.parametrize(
+    ("jaxlib", "refused"), [("0.4.18", True), ("0.4.23", False), ("0.6.2", True)]
+)
+def test_an_old_jax_refuses_a_jaxlib_that_it_does_not_declare(machine, jaxlib, refused):
+    stated = '_version = "0.4.23"\n_minimum_jaxlib_version = "0.4.19"\n'
+    files = [machine.write(machine.site / "jax/__init__.py"), machine.write(machine.site / "jax/version.py", stated)]
+    machine.distribution("jax", "0.4.23", files)
+    machine.distribution("jaxlib", jaxlib, [machine.write(machine.site / "jaxlib/__init__.py")])
+    codes = [finding.code for finding in report_on(machine.stack()).findings if finding.severity == "error"]
+    assert ("companion-built-for-other-release" in codes) == refused

@@ -74,3 +74,33 @@ def test_a_release_that_pip_refuses_for_its_metadata():
 ])  # fmt: skip
 def test_the_advice_uses_what_the_resolver_says(text, advice):
     assert advice in first(text).remedies[0].summary
+
+
+def test_a_release_that_another_package_holds_back_is_not_moved_alone():
+    held = "Collecting tokenizers!=0.11.3,<0.14,>=0.11.1 (from transformers==4.28.1->-r requirements.txt (line 1))\n"
+    failed = built("tokenizers", "error: can't find Rust compiler", "0.13.3")
+    assert first(held + failed).remedies[0].summary.startswith("transformers holds tokenizers at 0.13.3")
+    for free in ("Collecting tokenizers==0.13.3 (from -r requirements.txt)\n", "Collecting tokenizers>=0.1 (from a)\n"):
+        assert installs(free + failed) == ["--only-binary tokenizers 'tokenizers>=0.13.3,<1'"]
+
+
+def test_the_last_line_of_the_build_is_quoted_and_nvcc_is_not_blamed():
+    finding = first(built("tool", "pkg-config could not find libraries ['avformat']"))
+    assert finding.evidence[0].text.startswith("pkg-config") and "nvcc" not in finding.remedies[0].summary
+
+
+def test_a_uv_project_gets_the_build_tools_before_the_build():
+    commands = (
+        first("$ uv add tool\n" + built("tool", "ModuleNotFoundError: No module named 'pip'")).remedies[0].commands
+    )
+    assert commands == ("uv add pip setuptools wheel", "uv add --no-build-isolation-package tool tool==1.2.3")
+
+
+@pytest.mark.parametrize(("text", "advice"), [
+    (not_offered("PIL", "none"), "Write its package's, pillow"),
+    (not_offered("numpy", "none"), "Ask for a release"),
+    (not_offered("pywin32==306", "none"), "only for Windows"),
+    ("ERROR: Invalid requirement: 'zlib=1.2.13=h5eee18b_0'", "conda create"),
+])  # fmt: skip
+def test_a_line_that_is_no_requirement_here(text, advice):
+    assert advice in first(text).remedies[0].summary

@@ -185,3 +185,16 @@ def test_a_removed_name_in_a_package_moves_that_package_and_not_the_framework():
     error = "AttributeError: jax.interpreters.xla.xe was removed in JAX v0.4.36. Use jax.lib.xla_extension instead."
     assert commands(first(raised(error, "/v/site-packages/haiku/a.py"))) == "cudamend fix --from LOG"
     assert first(raised(error, "/work/train.py")).code == "version-check-failed"
+
+
+@pytest.mark.parametrize(("error", "advice"), [
+    ("ValueError: Unable to avoid copy while creating an array as requested.", "--upgrade datasets"),
+    ("RuntimeError: Dataset scripts are no longer supported, but found a.py", "'datasets<4'"),
+    ("FileNotFoundError: [Errno 2] No such file or directory: 'ffmpeg'", "install -y ffmpeg"),
+    ("TypeError: Llama.__init__() got an unexpected keyword argument 'load_in_4bit'", "BitsAndBytesConfig(load_in_4"),
+    ("AttributeError: Can't pickle local object 'main.<locals>.<lambda>'", "num_workers=0"),
+    ("ValueError: Argument(s) not recognized: {'lr': 0.001}", "learning_rate="),
+])  # fmt: skip
+def test_the_first_remedy_for_a_common_break(error, advice):
+    remedy = first(raised(error, "/v/site-packages/datasets/a.py")).remedies[0]
+    assert advice in " ".join((remedy.summary, *remedy.commands))

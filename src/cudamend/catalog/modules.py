@@ -22,7 +22,7 @@ _SAME_NAME = (
     "cloudpickle", "configargparse", "dominate", "einops_exts", "facexlib", "gymnasium", "imgaug", "immutabledict",
     "inflect", "jaxtyping", "jsonlines", "mediapy", "munch", "pypinyin", "pytorch_msssim", "resampy", "thop",
     "tifffile", "torchinfo", "torchsummary", "unidecode", "dgl", "gym", "mujoco", "nibabel", "ogb", "rdkit",
-    "torch_geometric",
+    "torch_geometric", "onnxscript",
 )  # fmt: skip
 DISTRIBUTIONS = {
     **{module: module.replace("_", "-") for module in _SAME_NAME},

@@ -103,6 +103,7 @@ class Jax(Framework):
         return {"JAX_PLATFORMS": f"{platforms},cpu"} if platforms and "cpu" not in platforms.split(",") else {}
 
     def inspect(self, trial: Trial, version: Version | None) -> Build:
+        trial.requirements += _accepted_jaxlib(trial.folder / "version.py")
         plugin = trial.in_packages("jax_plugins/xla_cuda*/xla_cuda_plugin.so")
         # Before 0.4.30 the CUDA code could be in jaxlib itself.
         built_in = trial.in_packages("jaxlib/cuda/_*.so") and trial.in_packages("jaxlib/xla_extension.so")
@@ -143,3 +144,12 @@ class Jax(Framework):
             cuda=fact(cuda, caller, f"built for CUDA {cuda}"),
             cudnn=fact(Version(floor[1]), caller, f"requires cuDNN {floor[1]} or later") if floor else None,
         )
+
+
+def _accepted_jaxlib(file: Path) -> list[Requirement]:
+    """Return the range that JAX enforces as it is imported. Releases before 0.4.30 do not declare it."""
+    stated = dict(re.findall(r"""(?m)^(_version|_minimum_jaxlib_version) = ['"](\d+(?:\.\d+)+)""", text_of(file)))
+    if len(stated) < 2:
+        return []
+    accepted = f">={stated['_minimum_jaxlib_version']},<={stated['_version']}"
+    return [Requirement("jax", "jaxlib", accepted, Origin(str(file), None, "refuses any other jaxlib"), breaks=True)]

@@ -8,6 +8,7 @@ from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON
 from cudamend.findings.compilers.failed_build import BUILD_FAILED
 from cudamend.findings.cure import Case, Cure, adapts
 from cudamend.findings.packages.dependencies import DEPENDENCY_ABSENT, DEPENDENCY_OF_OTHER_RELEASE
+from cudamend.findings.packages.resolvers import later_wheel
 from cudamend.model.actions import Install, NewEnvironment
 from cudamend.model.stack import Failure
 from cudamend.model.version import Version
@@ -37,13 +38,19 @@ def _before_the_general(case: Case, general: list[Cure]) -> list[Cure]:
 def _ready_made(build: Failure) -> Iterator[Cure]:
     """Yield the move to a release with a wheel, for a package that hardly anyone compiles."""
     name = build.name.lower().replace("_", "-")
-    if name in modules.COME_AS_WHEELS and build.release:
-        wanted = f"{name}>={build.release},<{Version(build.release).major + 1}"
+    if name not in modules.COME_AS_WHEELS or not build.release:
+        return
+    if holder := build.called_by:
+        yield Cure(
+            f"{holder} holds {name} at {build.release}, which has no wheel for this Python. Ask for a later {holder}, "
+            "or make the environment with an older Python. In the project's folder, `cudamend setup .` finds one"
+        )
+    else:
         yield Cure(
             f"{name} {build.release} has no wheel for this Python. Ask for a later release that has one, wherever that "
             "version stands",
-            Install((wanted,), wheels_only=True),
-            note="If there is none, or another package holds it back, use the Python that the project was written for",
+            later_wheel(name, build.release),
+            note="If there is none, use the Python that the project was written for",
         )
 
 

@@ -11,7 +11,7 @@ from cudamend.findings.compilers.nvcc import BUILD_TOOLS
 from cudamend.findings.cure import Case, Cure, adapts, cures
 from cudamend.findings.fault import FATAL, Diagnosis, Fault
 from cudamend.findings.memory.host import RAM_EXHAUSTED
-from cudamend.model.actions import Install, Run, RunCudamend, SearchFolder, SetVariable, SystemInstall
+from cudamend.model.actions import Install, Run, SearchFolder, SetVariable, SystemInstall, run_setup
 from cudamend.model.message import Message, wording
 from cudamend.model.stack import Failure, Stack
 
@@ -199,7 +199,7 @@ def _real_name(case: Case) -> Iterator[Cure]:
     summary = f"Write {successor} in place of {name or 'this one'}, in your command or requirements file"
     if successor in frameworks.FRAMEWORKS:
         summary += ", or let this make a new environment with the build that fits your GPU"
-        yield Cure(summary, RunCudamend(f"setup {successor}"))
+        yield Cure(summary, run_setup(successor))
     else:
         yield Cure(summary, *([Install((successor,))] if name in RETIRED else []))
     yield Cure("If another package requires it, take a later release of that package, or install it with --no-deps")

@@ -46,6 +46,8 @@ DEPENDENCY_API = Message(
             dependency="pydantic"),
     wording("Loading a dataset cached in a LocalFileSystem is not supported", dependency="fsspec"),
     wording("no_sync context manager is incompatible with gradient", dependency="DeepSpeed", pin="deepspeed<0.16"),
+    wording("Dataset scripts are no longer supported", dependency="datasets", pin="datasets<4"),
+    wording("PEFT backend is required for", dependency="PEFT", pin="peft>=0.6"),
     wording("Adafactor is already registered in optimizer", dependency="mmengine"),
     wording("module 'gast' has no attribute", after=r"(?! 'Index')", dependency="gast"),
     wording("undefined symbol: iJIT_NotifyEvent", "undefined symbol: iJIT_IsProfilingActive", dependency="MKL"),
@@ -145,6 +147,11 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
                 "./submodules/diff-gaussian-rasterization"
             ),
         )
+    elif missing.path == "whisper.load_model":
+        summary = "The index's whisper is a database, and OpenAI's is openai-whisper. Rename any whisper.py of your own"
+        yield Cure(summary, Uninstall(("whisper",)), Install(("openai-whisper",)))
+    elif missing.kind == "argument" and re.fullmatch("load_in_[48]bit", missing.name):
+        yield Cure(f"transformers 5 takes that only as quantization_config=BitsAndBytesConfig({missing.name}=True)")
     elif top in _OF_COMFYUI:
         yield Cure(
             f"{top} is part of ComfyUI, and on no index. Update ComfyUI and the custom node in the traceback together: "

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from cudamend import frameworks
-from cudamend.catalog.modules import COME_AS_WHEELS
+from cudamend.catalog.modules import COME_AS_WHEELS, DISTRIBUTIONS
 from cudamend.findings.cure import Case, Cure, cures
 from cudamend.findings.fault import Fault
 from cudamend.model.actions import Install, NewEnvironment, Run, SetVariable, run_setup
@@ -15,6 +15,8 @@ from cudamend.model.message import Message, wording
 from cudamend.model.version import Version
 
 _WANTED = r" (?P<requirement>[a-z0-9][\w.-]{0,60})(?:\[[\w,-]*\])?(?P<pin>[<>=!~][\w.*+,<>=!~]{1,60})?"
+_OFTEN_RAISED = 5  # a package that has reached this major version makes a new one about as often as Python does a minor
+_ONLY_ON_WINDOWS = ("pywin32", "pypiwin32", "pywinpty", "windows-curses", "triton-windows")
 
 NO_RELEASE_OFFERED = Message(
     "no-release-offered",
@@ -105,6 +107,16 @@ REQUIREMENT_OF_OTHER_MACHINE = Fault(
     advice="In the requirements file, delete ` @ file://` and the rest of each line that has it. To write such a file "
     "with versions, use `python -m pip list --format=freeze`",
 )  # fmt: skip
+LIST_IS_CONDAS = Fault(
+    "list-is-condas", "dependency-mismatch", "pip was given a list of conda's packages",
+    "`conda list --export` writes NAME=VERSION=BUILD, which only conda reads.",
+    example="ERROR: Invalid requirement: '_libgcc_mutex=0.1=main'",
+    messages=[Message(
+        "conda-spec-refused", wording("Invalid requirement", after=r": '[\w.-]+=[\w.+!]+=\w"), order=1906, sure=True,
+    )],
+    advice="Make the environment with `conda create -n NAME --file FILE`, after moving the lines that end in pypi_0 to "
+    "a file for pip, as NAME==VERSION",
+)  # fmt: skip
 
 
 @cures(RELEASE_NOT_OFFERED)
@@ -118,6 +130,11 @@ def _offered_release(case: Case) -> Iterator[Cure]:
     elif case.stack.seen(METADATA_REFUSED):
         summary = "That release exists, but pip refuses its malformed requirements from 24.1 on. Repeat your install "
         yield Cure(summary + "after this", Install(("pip<24.1",)))
+    elif not pin and (real := _distribution_meant(name)):
+        summary = f"{name} is a module's name. Write its package's, {real}, in your command or requirements file"
+        yield Cure(summary, Install((real,)))
+    elif name in _ONLY_ON_WINDOWS and not case.stack.on_windows:
+        yield Cure(f"{name} exists only for Windows. Delete its line from the requirements file")
     elif name == "triton" and case.stack.on_windows:
         yield Cure(
             "Triton has no wheel for Windows. Use WSL2, or install this port of it, and then the package that asks for "
@@ -146,7 +163,7 @@ def _offered_release(case: Case) -> Iterator[Cure]:
         yield Cure(summary, run_setup(name + pin))
     elif (nearest := _nearest_offered(case, pin)) and name in COME_AS_WHEELS:  # pip lists source packages too
         summary = f"Ask for a later {name} that has a wheel for this Python, wherever {name}{pin} stands"
-        yield Cure(summary, Install((f"{name}>={nearest},<{Version(nearest).major + 1}",), wheels_only=True))
+        yield Cure(summary, later_wheel(name, nearest))
     elif nearest:
         summary = f"Ask for {name}=={nearest}, the nearest that pip lists for this Python, wherever {name}{pin} stands"
         yield Cure(summary, Install((f"{name}=={nearest}",)))
@@ -156,6 +173,18 @@ def _offered_release(case: Case) -> Iterator[Cure]:
             "none, check the spelling, the network and the index",
             *([Run("python -m pip index versions {}", (name,))] if name else []),
         )
+
+
+def _distribution_meant(name: str) -> str | None:
+    """Return the distribution of the well-known module of this name, if that is called otherwise."""
+    found = next((one for module, one in DISTRIBUTIONS.items() if module.lower() == name.lower()), None)
+    return None if found == name.lower().replace("_", "-") else found
+
+
+def later_wheel(name: str, release: str) -> Install:
+    """Return the install of a later release with a wheel, and of the same major version where those are rare."""
+    major = Version(release).major
+    return Install((f"{name}>={release}" + (f",<{major + 1}" if major < _OFTEN_RAISED else ""),), wheels_only=True)
 
 
 def _other_wheel(case: Case, minor: str, platform: str) -> Cure:
@@ -212,7 +241,10 @@ def _looser_pins(case: Case) -> Iterator[Cure]:
             SetVariable("CONDA_OVERRIDE_CUDA", "12.4"),
         )
     elif case.stack.seen(NOT_IN_CHANNELS):
-        yield Cure("Correct the name that does not exist, or add the channel that has it with -c")
+        yield Cure(
+            "Correct the name that does not exist, or add the channel that has it with -c. In a file that was exported "
+            "elsewhere, remove the build after each version, and the packages of that other system"
+        )
     if wheels := case.stack.seen(WHEELS_FOR_OTHER_PYTHONS):
         python = Version(f"3.{wheels.details['minor']}")
         yield Cure(f"That package has wheels up to Python {python}. Repeat your install there", NewEnvironment(python))

@@ -55,6 +55,14 @@ def _older_numpy(case: Case) -> Iterator[Cure]:
     if later or case.stack.seen(NUMPY_FUNCTION_SEALED):
         yield Cure("Keep NumPy below 2.6", Dependency("numpy<2.6", Version(dependencies.last_before("numpy", "2.6"))))
         return
+    raiser = None if case.stack.inspection else _raiser(case)
+    other = "the framework" if case.stack.inspection else raiser or "the package that the traceback ends in"
+    name = modules.DISTRIBUTIONS.get(raiser or "")
+    upgrade = Cure(f"Upgrade {other}", *([Install((name,), upgrade=True)] if name else []))
+    # All that is compiled loads, so some of it may be too new for NumPy 1.
+    is_one_call = name and case.message_has("Unable to avoid copy")
+    if is_one_call:
+        yield upgrade
     last, accepted = dependencies.last_before("numpy", limit), accepted_range(case, "numpy")
     if alias and "symbolic" in alias.origin.text and accepted.limit != "1.19":
         yield Cure("Go back to the NumPy of this TensorFlow's time", Dependency("numpy<1.20", Version("1.19")))
@@ -63,10 +71,8 @@ def _older_numpy(case: Case) -> Iterator[Cure]:
         yield Cure("Go back to the NumPy that this TensorFlow asks for", goal)
     elif accepted.has(last) and (not python or python.value.below("3.12" if limit == "1.24" else "3.13")):
         yield Cure(f"Keep NumPy below {limit}", Dependency(f"numpy<{limit}", Version(last)))
-    raiser = None if case.stack.inspection else _raiser(case)
-    other = "the framework" if case.stack.inspection else raiser or "the package that the traceback ends in"
-    name = modules.DISTRIBUTIONS.get(raiser or "")
-    yield Cure(f"Upgrade {other}", *([Install((name,), upgrade=True)] if name else []))
+    if not is_one_call:
+        yield upgrade
     if alias and "symbolic" not in alias.origin.text:
         yield Cure("In your own code, write int, float, bool and object in place of np.int and its like")
 

@@ -13,10 +13,18 @@ from cudamend.findings.messages.compilers import NVRTC_COMPILE_ERROR
 from cudamend.findings.messages.memory import WORKER_DIED
 from cudamend.findings.messages.noise import NOISE
 from cudamend.findings.program.job_inputs import ADVICE
-from cudamend.model.actions import SetVariable
+from cudamend.model.actions import SetVariable, SystemInstall
 from cudamend.model.stack import Failure, Stack
 
 _BY_ERROR = {
+    r"Argument\(s\) not recognized: \{'lr'": Cure("Write learning_rate= for lr=, which Keras no longer takes"),
+    r"Too many open files\. Communication with the workers": Cure(
+        "At the top of the program, call torch.multiprocessing.set_sharing_strategy('file_system')"
+    ),
+    r"Can't (?:pickle|get) local object|Can't pickle <function <lambda>": Cure(
+        "Another process cannot be sent a lambda or an inner function. Define it with def at the top of the file, or "
+        "give the DataLoader num_workers=0"
+    ),
     r"^FileNotFoundError": Cure(
         "Download or make the file that the failing line opens, or correct its path. A relative path counts from "
         "the folder in which you start the program"
@@ -77,6 +85,9 @@ def _from_the_frame(case: Case) -> Iterator[Cure]:
             SetVariable("PYTHONPATH", "."),
         )
     error = f"{case.stack.ending.name} {case.stack.ending.origin.text}" if case.stack.ending else ""
+    if re.search(r"No such file or directory: 'ff(?:mpeg|probe)'", error):
+        install = [] if case.stack.os in ("windows", "macos") else [SystemInstall(("ffmpeg",))]
+        yield Cure("The job starts FFmpeg, which is a program and not a package of Python's. Install it", *install)
     yield from (cure for pattern, cure in _BY_ERROR.items() if re.search(pattern, error))
     yield Cure(
         "Start from the quoted line, and from the last frame of the traceback that is in your own code",

@@ -36,6 +36,8 @@ class UvProject(Project, Uv):
             code = toml_edit("'pyproject.toml'", "tool.uv", edits)
             yield self.shell.run(f'uv run --no-project --with tomlkit python -c "{code}"')
         installs = [part.install for part in change.parts]
+        if installs[1:] and installs[0].isolated and not installs[-1].isolated:  # the build needs its tools in place
+            yield self.shell.run(f"uv add {self.words(*installs.pop(0).requirements)}")
         wanted = [requirement for install in installs for requirement in install.requirements]
         options = [word for install in installs for word in pip.options_of_uv_add(install)]
         # `uv add` removes nothing, and a later sync that did would take shared files along.

@@ -72,25 +72,40 @@ def read_build(paste: Paste, exceptions: list[Located]) -> Iterator[Located]:
     last = max([span[1] + 300, *(match.end() for match in signs)])
     missing = script.failure.missing if script and not error else None
     name = next(filter(None, names), "").rstrip(".") or (_being_prepared(paste, signs[0].start()) if signs else "")
-    failure = Failure("build", origin, name, about_gpu=True, missing=missing, release=_release_of(paste, name))
+    release, holder = _release_of(paste, name), _holder_of(paste, name)
+    failure = Failure("build", origin, name, called_by=holder, about_gpu=True, missing=missing, release=release)
     yield Located((first, last), failure)
 
 
 def _last_error_of_script(paste: Paste) -> Span | None:
-    """Return the line with which setuptools itself gave up, in the output that the installer quotes."""
+    """Return the line with which setuptools gave up, or else the last of the output that pip quotes."""
     pattern = r"error in [\w.-]+ setup command: |error: command '[^']+' failed: no such|error: can't find rust"
     found = paste.first(pattern, ("setup command", "failed: no such", "find rust"))
-    return found.span() if found else None
+    if found:
+        return found.span()
+    end = paste.first(r"(?<=[^\]]) \[end of output\]", "[end of output]")  # after "[0 lines of output]" there is none
+    return paste.line_span(end.start() - 1) if end else None
 
 
 def _release_of(paste: Paste, name: str) -> str:
     """Return the version in pip's line that fetches the source of this package, or in uv's or Poetry's error."""
-    spelt = re.sub(r"[-_.]", "[-_.]", name)
+    spelt = _in_any_spelling(name)
     version = r"(\d{1,4}(?:\.\d{1,4}){1,3})"
     fetched = rf"(?:downloading|using cached) (?:\S*/)?{spelt}-{version}\.(?:tar\.gz|zip)"
     refused = rf"failed to build \W?{spelt}=={version}(?![\w.])|not with poetry but with {spelt} \({version}\)"
     found = paste.first(f"{fetched}|{refused}", (".tar.gz", ".zip", "==", "poetry")) if name else None
     return next(filter(None, found.groups())) if found else ""
+
+
+def _holder_of(paste: Paste, name: str) -> str | None:
+    """Return the package whose requirement keeps this one from later releases, by pip's line that collects it."""
+    limited = r"(?=[<>=!~])\S{0,80}?(?:<|==|~=)\S{1,80} \(from ([a-z][\w-]{0,60})"
+    found = paste.first(f"collecting {_in_any_spelling(name)}{limited}", "(from ") if name else None
+    return found[1].rstrip("-") if found else None
+
+
+def _in_any_spelling(name: str) -> str:
+    return re.sub(r"[-_.]", "[-_.]", name)
 
 
 def _being_prepared(paste: Paste, offset: int) -> str:
