@@ -271,9 +271,7 @@ def test_a_jax_without_jaxlib_that_tensorflow_brought_is_not_examined(machine, r
     assert any(fact.value == "jax" for fact in machine.stack().running) == examined
 
 
-@pytest.mark.parametrize(
-    ("jaxlib", "refused"), [("0.4.18", True), ("0.4.23", False), ("0.6.2", True)]
-)
+@pytest.mark.parametrize(("jaxlib", "refused"), [("0.4.18", True), ("0.4.23", False), ("0.6.2", True)])
 def test_an_old_jax_refuses_a_jaxlib_that_it_does_not_declare(machine, jaxlib, refused):
     stated = '_version = "0.4.23"\n_minimum_jaxlib_version = "0.4.19"\n'
     files = [machine.write(machine.site / "jax/__init__.py"), machine.write(machine.site / "jax/version.py", stated)]

@@ -83,7 +83,7 @@ def _last_error_of_script(paste: Paste) -> Span | None:
     found = paste.first(pattern, ("setup command", "failed: no such", "find rust"))
     if found:
         return found.span()
-    end = paste.first(r"(?<=[^\]]) \[end of output\]", "[end of output]")  # after "[0 lines of output]" there is none
+    end = paste.first(r"(?<!lines of output\]) \[end of output\]", "[end of output]")
     return paste.line_span(end.start() - 1) if end else None
 
 
