@@ -432,3 +432,35 @@ def test_a_list_that_the_readme_passes_over_brings_no_second_framework(tmp_path,
 def test_the_python_that_the_code_needs(tmp_path, text, needed):
     least = project(tmp_path, {"main.py": "import layers", "layers.py": text}).code.python
     assert (least and (str(least.value), least.origin.line)) == needed
+
+
+@pytest.mark.parametrize(
+    ("listed", "more", "wanted"),
+    [
+        ("torch==1.9.0", {}, ["torch==1.9.0"]),
+        ("sphinx", {}, []),
+        ("torch==1.9.0", {"requirements.txt": "six"}, ["six"]),
+    ],
+)
+def test_a_list_among_the_docs_counts_if_it_is_the_only_one_and_has_a_framework(tmp_path, listed, more, wanted):
+    files = {"README.md": "`pip install -r ./docs/needs.txt`", "docs/needs.txt": listed, "train.py": "", **more}
+    assert requirements(project(tmp_path, files)) == wanted
+
+
+@pytest.mark.parametrize(("shown", "before"), [("tools/convert_data.py", ("train.py",)), ("tools/fit.py", ())])
+def test_the_script_that_trains_comes_first_if_the_readme_starts_only_helpers(tmp_path, shown, before):
+    files = {"README.md": f"`python {shown}`", shown: "import jax", "train.py": "import jax", "utils.py": ""}
+    assert project(tmp_path, files).code.entries == (*before, shown)
+
+
+@pytest.mark.parametrize("link", ["demo/live", "demo/live/README.md", "https://github.com/a/b/tree/main/demo/live/"])
+@pytest.mark.parametrize("has_own", [False, True])
+def test_the_readme_of_a_linked_folder_serves_where_there_is_no_recipe(tmp_path, link, has_own):
+    files = {
+        "README.md": f"See [weights](weights), [above](..) and [the demo]({link}).", "weights/README.md": "None yet",
+        "demo/live/README.md": "```\npip install -r needs.txt\npython camera.py\n```", "demo/live/needs.txt": "torch",
+        "demo/live/camera.py": "", "train.py": "", **({"requirements.txt": "jax"} if has_own else {}),
+    }  # fmt: skip
+    found = project(tmp_path, files)
+    wanted = (["jax"], ("train.py",)) if has_own else (["torch"], ("demo/live/camera.py",))
+    assert (requirements(found), found.code.entries) == wanted

@@ -33,6 +33,7 @@ DISTRIBUTIONS = {
     "dateutil": "python-dateutil",
     "dotenv": "python-dotenv",
     "google.protobuf": "protobuf",
+    "gin": "gin-config",
     "grpc": "grpcio",
     "open_clip": "open-clip-torch",
     "pynvml": "nvidia-ml-py",

@@ -4,6 +4,7 @@ Sources: PyTorch's wheels, its release notes of 1.5, 1.11 and 2.0, and its ATen/
 NumPy's release notes of 1.24; JAX's wheels.
 """
 
+import re
 from typing import NamedTuple
 
 OF_TENSORFLOW_1 = (
@@ -22,6 +23,9 @@ class Removal(NamedTuple):
     pattern: str
     change: str  # what to write in its place
     stops: bool = True  # otherwise it mostly stands in a function that a job may never call
+
+    def covers(self, name: str) -> bool:
+        return re.match(rf"(?:{self.pattern})(?:\.|$)", name) is not None
 
 
 IN_PYTHON = (

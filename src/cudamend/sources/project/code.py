@@ -29,6 +29,7 @@ _MOST_ENTRIES, _MOST_MODULES, _FEW_IMPORTS, _MOST_GUESSED = 6, 3000, 2, 10
 _NOT_ENTERED = ("__pycache__", "node_modules", "site-packages", "build", "docs")
 _NO_ENTRY = re.compile(r"(?:^|/)(?:setup|conftest|hubconf|version|noxfile|\w*tests?|tests?_\w+|download\w*)(?:\.py$|/)")
 _LIKELY_ENTRY = re.compile(r"(?<![a-z])(?:train|main|run|infer|demo|predict|generate|sample|app)[^/]*$")
+_HELPER = re.compile(r"(?<![a-z])(?:convert|prep|extract|export)[^/]*$")
 _IN_OTHER_PYTHONS = (
     "__main__", "annotationlib", "binhex", "cgitb", "compression", "dummy_threading", "formatter", "nntplib", "parser",
     "sunau", "symbol", "telnetlib", "test", "tomllib", "uu", "xdrlib",
@@ -180,6 +181,8 @@ def _entries(declared: Declared, python: set[str], roots: Sequence[Path]) -> tup
         : _MOST_ENTRIES - bool(imported)
     ]
     chosen = sorted(kept, key=shown.index) + imported[:2] + usable[:3] * (not shown)
+    if shown and not imported and all(map(_HELPER.search, kept)):  # the job itself is left to a shell script
+        chosen = [file for file in usable[:3] if _LIKELY_ENTRY.search(file)] + chosen
     return tuple(dict.fromkeys(chosen))[:_MOST_ENTRIES]
 
 
@@ -221,7 +224,7 @@ def _removed_names(tree: ast.Module) -> Iterator[tuple[Removal, int]]:
             used += [(f"{aliases[first]}.{rest}", node.lineno)] if first in aliases else []
     for removal in old_code.IN_PYTHON:
         if all(name != f"{removal.framework}.__version__" for name, _ in used):
-            lines = [line for name, line in used if re.match(rf"(?:{removal.pattern})(?:\.|$)", name)]
+            lines = [line for name, line in used if removal.covers(name)]
             yield from [(removal, min(lines))] if lines else []
 
 

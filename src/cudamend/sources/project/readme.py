@@ -94,6 +94,15 @@ def linked_guides(readme: Document) -> Iterator[str]:
             yield from re.findall(rf"(?i)\]\(((?:[\w.-]+/){{0,4}}(?:{names})\w*\.md)[)#]", line[:_LONGEST_LINE])
 
 
+def linked_folders(readme: Document) -> Iterator[str]:
+    """Yield the paths that may be folders of the project, whether the link is relative or goes through GitHub."""
+    for line in readme.lines:
+        yield from re.findall(
+            r"\]\((?:https://github\.com/[\w.-]+/[\w.-]+/(?:tree|blob)/[\w.-]+/)?([\w./-]+?)(?:/README\.md)?[)#]",
+            line[:_LONGEST_LINE],
+        )
+
+
 def mentioned(readme: Document) -> set[str]:
     lines = (
         line[:_LONGEST_LINE] for line in readme.lines if "git clone" in line or INSTALLS.search(line[:_LONGEST_LINE])

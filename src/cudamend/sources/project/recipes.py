@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from cudamend.catalog import conda_names, images, product_images
 from cudamend.catalog.modules import BUILT_FROM, OPENCV
-from cudamend.frameworks import providing
+from cudamend.frameworks import Framework, providing
 from cudamend.model.report import InputError
 from cudamend.model.stack import Fact, Origin
 from cudamend.model.version import Version
@@ -57,6 +57,8 @@ def read(setting: RecipeContext, folder: Path, named: tuple[Path, ...] = ()) -> 
     if not named:
         reading.follow(reading.instructions(document) if document else [])
         reading.usual_files()
+        if document and not reading.has_recipe:
+            reading.readme_of_part(document)
     return reading.result()
 
 
@@ -75,6 +77,12 @@ class _Reading:
         self._typed: list[WrittenRequirement] = []  # on a command line, where a recipe's word counts for more
         self._has_list = self._package_has_needs = False
         self._scripts: set[Path] = set()
+        self._passed_over: list[Path] = []  # lists that the README installs, and whose names suggest other work
+
+    @property
+    def has_recipe(self) -> bool:
+        """A command that installs a tool or two is none."""
+        return bool(self._request.wanted or self._package_has_needs or any(providing(one.name) for one in self._typed))
 
     def _place(self, path: Path) -> str:
         return absolute(Path(os.path.relpath(path, self.found.folder)).as_posix(), self._system.workdir)
@@ -150,8 +158,19 @@ class _Reading:
                 return readme.install_commands(page, self._installs)
         return commands
 
-    def follow(self, commands: list[readme.Command]) -> None:
-        here = top = self.found.folder
+    def readme_of_part(self, manual: Document) -> None:
+        """Follow the README of the first linked folder that says how to install."""
+        for name in dict.fromkeys(readme.linked_folders(manual)):
+            found = self._script_at(self.found.folder, f"{name}/README.md")
+            if found and found[0].parent != self.found.folder and (commands := readme.install_commands(found[1])):
+                self.found.started = self.found.started or list(dict.fromkeys(readme.started(found[1])))
+                self.found.mentioned |= readme.mentioned(found[1])
+                return self.follow(commands, found[0].parent)
+        return None
+
+    def follow(self, commands: list[readme.Command], start: Path | None = None) -> None:
+        top = self.found.folder
+        here = start or top
         clones, has_cloned = {top.resolve().name}, False
         for words, origin in commands:
             if words[:2] == ["git", "clone"]:
@@ -193,12 +212,11 @@ class _Reading:
 
     def _file_at(self, here: Path, name: str) -> Path | None:
         path = next((base / name for base in (here, self.found.folder) if os.path.isfile(base / name)), None)
-        is_usable = path and self._is_inside(path) and not _NOT_FOR_RUNNING.search(name)
-        return Path(os.path.normpath(path)) if path and is_usable else None
+        return Path(os.path.normpath(path)) if path and self._is_inside(path) else None
 
     def _script_at(self, here: Path, name: str) -> tuple[Path, Document] | None:
         with suppress(InputError):  # the other recipes do without a script that cannot be read
-            if path := self._file_at(here, name):
+            if not _NOT_FOR_RUNNING.search(name) and (path := self._file_at(here, name)):
                 return path, self._setting.files.read(path)
         return None
 
@@ -246,7 +264,9 @@ class _Reading:
         return name in (canonicalize_name(folder.resolve().name), *_names_of(folder)) and _is_package(folder)
 
     def _named_file(self, here: Path, name: str) -> None:
-        if path := self._file_at(here, name):
+        if (path := self._file_at(here, name)) and _NOT_FOR_RUNNING.search(name):
+            self._passed_over.append(path)
+        elif path:
             self.recipe(path)
 
     def _pip(self, words: list[str], here: Path, origin: Origin) -> None:
@@ -335,13 +355,15 @@ class _Reading:
             file := next(filter(os.path.isfile, (folder / "Dockerfile", folder / "docker/Dockerfile")), None)
         ):
             self.recipe(file)
+        if not self.has_recipe:
+            for file in list(filter(_frameworks_in, self._passed_over))[:1]:
+                self.recipe(file)
         self.found.python = self.found.python or pythons.stated(self._setting, folder / "README", None)
 
     def _is_for_other_work(self, file: Path) -> bool:
         """Whether a list that the README passes over has a framework beside those of the package that it installs."""
         own = {providing(one.name) for one in self._typed if self._package_has_needs} - {None}
-        listed = {providing(canonicalize_name(name)) for name in re.findall(r"(?m)^[\w.-]+", text_of(file))}
-        return bool(own and listed - own - {None})
+        return bool(own and _frameworks_in(file) - own)
 
     def result(self) -> Declared:
         found, request = self.found, self._request
@@ -374,6 +396,11 @@ class _Reading:
         )
         found.locked, found.indexes, found.overrides = request.locked, request.indexes, request.overrides
         return found
+
+
+def _frameworks_in(file: Path) -> set[Framework]:
+    names = re.findall(r"(?m)^[\w.-]+", text_of(file))
+    return set(filter(None, (providing(canonicalize_name(name)) for name in names)))
 
 
 def _without_pin(one: WrittenRequirement) -> WrittenRequirement:
