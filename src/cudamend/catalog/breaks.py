@@ -30,6 +30,8 @@ WITHOUT_PKG_RESOURCES = "82"
 LAST_WITH_PKG_RESOURCES = "81.0.0"
 COMPILED_HALF = {"jax": "jaxlib"}
 """These refuse a newer half than themselves. Old releases ask for theirs only through an extra."""
+UNSTATED_NEEDS = {"torch": ("2.1", "typing-extensions>=4")}
+"""From that release on, the framework does not import with less, though it names no limit."""
 MOVES_ITS_LIBRARIES = {
     "jax": (
         "chex", "clu", "diffrax", "distrax", "dm-haiku", "equinox", "flax", "jaxopt", "jmp", "numpyro", "optax",

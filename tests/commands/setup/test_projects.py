@@ -80,6 +80,17 @@ def setup(shop, project, user=None, **options):
     return command.setup(SetupOptions([str(project)], **options), user or User(), shop.environ, shop.root)[0]
 
 
+def offer_jax(shop, files=None, tag="py3-none-any"):
+    libraries = [f"{name}; extra == 'cuda12'" for name in shop.offer_nvidia("12.5", "8.9.7.29")]
+    for name in ("nvidia-cuda-cupti-cu12", "nvidia-nvjitlink-cu12"):
+        shop.index.wheel(name, "12.5.82")
+    for version in ("0.4.20", "0.4.23", "0.4.30"):
+        needs = [f"jaxlib=={version}", f"jax-cuda12-plugin=={version}; extra == 'cuda12'", *libraries]
+        shop.index.wheel("jax", version, needs, uploaded="2023-11-01", files=(files or {}).get(version))
+        shop.index.wheel("jaxlib", version, uploaded="2023-11-01", tag=tag)
+        shop.index.wheel("jax-cuda12-plugin", version)
+
+
 def as_of_june(shop, text):
     wanted = Requirements({Requirement(text).name: Requirement(text)})
     context = Context(Stack(), Inventory(), Target(Version("3.11"), platform.machine()), shop.environ)
@@ -862,14 +873,7 @@ def test_lint_names_a_jaxlib_that_is_newer_than_the_pinned_jax(shop, monkeypatch
     ],
 )
 def test_only_code_that_needs_it_gets_jax_s_early_cuda_build(shop, main, gpu, said):
-    libraries = [f"{name}; extra == 'cuda12'" for name in shop.offer_nvidia("12.5", "8.9.7.29")]
-    for name in ("nvidia-cuda-cupti-cu12", "nvidia-nvjitlink-cu12"):
-        shop.index.wheel(name, "12.5.82")
-    for version in ("0.4.20", "0.4.23", "0.4.30"):
-        plugin = f"jax-cuda12-plugin=={version}; extra == 'cuda12'"
-        shop.index.wheel("jax", version, [f"jaxlib=={version}", plugin, *libraries], uploaded="2023-11-01")
-        shop.index.wheel("jaxlib", version, uploaded="2023-11-01")
-        shop.index.wheel("jax-cuda12-plugin", version)
+    offer_jax(shop)
     folder = write(shop, "2024-06-01", "jax==0.4.20", f"import jax\n{main}")
     report = setup(shop, folder, gpu=gpu, driver="580", change_versions=True, dry_run=True)
     assert said in " ".join((*report.reasons, *report.departures, *report.notes))
@@ -975,3 +979,30 @@ def test_code_that_has_outgrown_the_python_of_its_recipe(shop, monkeypatch):
     assert not Version(report.python).below("3.10")
     assert any(note.endswith("train.py, line 2, needs 3.10") for note in report.notes)
     assert [severity for severity, text in linted(shop, monkeypatch, folder) if "Python 3.10" in text] == ["error"]
+
+
+def test_a_framework_without_a_wheel_for_the_python_of_the_recipe(shop):
+    offer_jax(shop, tag=f"cp3{sys.version_info.minor}-none-any")
+    folder = write(shop, "2024-06-01", "jax\njaxlib", "import jax")
+    shop.write("project/README.md", f"# Install\n`conda create -n a python=3.{sys.version_info.minor - 1}`")
+    report = setup(shop, folder, dry_run=True, change_versions=True)
+    assert report.packages["jax"] == "0.4.30"
+
+
+def test_a_library_of_the_author_s_day_gets_the_jax_that_still_has_its_imports(shop):
+    offer_jax(shop, {"0.4.23": {"jax/__init__.py": "linear_util = 1"}, "0.4.30": {"jax/__init__.py": ""}})
+    old = "from jax import linear_util\nnn = 1"
+    texts = {"0.3.4": old, "0.3.6": f"{old}\nfrom jax import gone", "0.8": ""}
+    for (version, text), day in zip(texts.items(), ("2021-05-01", "2021-10-01", "2024-01-01"), strict=True):
+        shop.index.wheel("flax", version, ["jax"], files={"flax/__init__.py": text}, uploaded=day)
+    folder = write(shop, "2021-06-01", "jax\nflax", "from flax import nn")
+    report = setup(shop, folder, gpu="RTX 4090", driver="580", dry_run=True)
+    assert (report.packages["jax"], report.packages["flax"]) == ("0.4.23", "0.3.4")
+    assert "so that it takes a later flax" in " ".join(report.reasons)
+
+
+def test_a_second_framework_may_not_hold_back_what_the_first_imports(shop, monkeypatch):
+    monkeypatch.setitem(solver.breaks.UNSTATED_NEEDS, "jax", ("0.4", "trainer>=2"))
+    offer_jax(shop)
+    folder = write(shop, "2024-06-01", "jax\ntensorflow\ntrainer", "import jax, tensorflow")
+    assert setup(shop, folder, dry_run=True, change_versions=True).packages["trainer"] == "2.0"

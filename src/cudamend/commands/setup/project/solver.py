@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from cudamend import frameworks
-from cudamend.catalog import addons, breaks
+from cudamend.catalog import addons, breaks, old_code
 from cudamend.catalog.modules import NIGHTLY, OPENCV
 from cudamend.commands.setup.order import Order
 from cudamend.commands.setup.project import conda, period, stepping
@@ -34,7 +34,7 @@ from cudamend.sources.project.reader import Project
 from cudamend.sources.project.trial import Trial
 from cudamend.sources.project.wheels import WheelModules
 
-_SETS_TRIED, _MOST_LOOSENED, _MOST_STEPS_BACK = 6, 15, 4
+_SETS_TRIED, _MOST_LOOSENED, _MOST_STEPS_BACK, _LATER_PYTHONS = 6, 15, 4, 4
 _SAME_TIME, _OTHER_TIME = timedelta(days=60), timedelta(days=365)
 _FIRST_WITH_LIBRARY = {"soundfile": ("0.12.1", "sndfile")}  # the first with it in a wheel for glibc 2.17
 _TYPING = "typing-extensions"
@@ -63,6 +63,14 @@ def _follow_cuda(choices: Sequence[Choice], pins: Mapping[str, Pin], wanted: Req
                 wanted.loosened[name] = f"it has no library for CUDA {cuda.series}"
 
 
+def _unstated_needs(choices: Sequence[Choice]) -> Iterator[str]:
+    """Yield what these builds import without asking for it, and what an older framework beside them may hold back."""
+    for choice in choices:
+        first, need = breaks.UNSTATED_NEEDS.get(choice.framework.name, ("", ""))
+        if need and not choice.version.below(first):
+            yield need
+
+
 def _bring_libraries(pins: Mapping[str, Pin], wanted: Requirements) -> Iterator[str]:
     """Move a package that counts on a library of the system, which this one lacks, to a wheel that carries it."""
     for name, (first, library) in _FIRST_WITH_LIBRARY.items():
@@ -81,7 +89,8 @@ class ProjectChooser:
         self._project, self._order = project, order._replace(overrides=overrides)
         self._chooser, self._tell = chooser, tell
         self._wheels, self._wanted = WheelModules(environ), Requirements.of(project.declared)
-        self._day, self._reasons = project.day, list[str]()
+        self._day = self._authors_day = project.day  # the first may move on with the framework
+        self._reasons = list[str]()
         self._trial = cache(lambda pins: Trial(self._wheels, pins, self._project))
         self._served: dict[str, bool] = {}
         self._periods: dict[Version, tuple[Requirements, dict[str, Pin]]] = {}
@@ -96,6 +105,7 @@ class ProjectChooser:
             self._reasons.append(
                 f"What it leaves open is taken as of {self._day}, a guess at when it last worked, from {source}"
             )
+            self._authors_day = self._day
             self._move_with_framework()
             self._solve_conda()
             used = self._frameworks_used()
@@ -103,11 +113,12 @@ class ProjectChooser:
             raise NothingFits(f"Its requirements cannot be resolved: {describe.one_line(error)}") from None
         self._order = self._order._replace(frameworks={one.name: SpecifierSet() for one in used})
         try:
-            return self._first_that_fits(used)
+            found = self._first_that_fits(used)
         except IndexUnreachable:
             self._served.clear()
             self._chooser.do_without_torch_index()  # if it was the user's own index, that shows again
-            return self._first_that_fits(used)
+            found = self._first_that_fits(used)
+        return self._with_older_framework(found, used)
 
     @property
     def _nearest(self) -> Nearest:
@@ -160,7 +171,7 @@ class ProjectChooser:
             del wanted.wanted[nightly]
             wanted.wanted.setdefault(NIGHTLY[nightly], Requirement(NIGHTLY[nightly]))
             self._reasons.append(f"{NIGHTLY[nightly]} stands for {nightly}, whose builds of that day are not kept")
-        pins, elsewhere = self._of_its_time(self._nearest.authors_python())[1], project.declared.repositories
+        pins, elsewhere = self._authors_pins(), project.declared.repositories
         for name, origin in code.undeclared(
             project.code, {*pins, *wanted.wanted, *(one.name for one in elsewhere)}
         ).items():
@@ -172,11 +183,23 @@ class ProjectChooser:
         if project.code.compiling:
             wanted.wanted.setdefault("ninja", Requirement("ninja"))
             self._periods.clear()
-        present = {*self._of_its_time(self._nearest.authors_python())[1], *wanted.wanted}
+        present = {*self._authors_pins(), *wanted.wanted}
         used = list(dict.fromkeys(filter(None, map(frameworks.providing, sorted(present)))))
         if not used:
             raise NothingFits("It neither needs nor imports a framework that cudamend knows, so pip alone installs it")
         return used
+
+    def _authors_pins(self) -> dict[str, Pin]:
+        """Resolve on the author's Python or, if the index has no wheel of the framework for that, on a later one."""
+        first, errors = self._nearest.authors_python().parts[1], list[Unresolvable]()
+        for minor in range(first, first + _LATER_PYTHONS + 1):
+            try:
+                return self._of_its_time(Version(f"3.{minor}"))[1]
+            except Unresolvable as error:
+                errors.append(error)
+                if not any(map(comes_with_framework, error.without_wheels)):
+                    break
+        raise errors[0]
 
     def _of_its_time(self, python: Version) -> tuple[Requirements, dict[str, Pin]]:
         if python.series not in self._periods:
@@ -228,7 +251,7 @@ class ProjectChooser:
         try:
             if plain[1:]:
                 backend = next(filter(None, (one.backend for one in plain)), None)
-                context.resolve([one.requirement for one in plain], backend=backend)
+                context.resolve([*(one.requirement for one in plain), *_unstated_needs(plain)], backend=backend)
         except Unresolvable as error:
             return describe.one_line(error)
         return ""
@@ -256,6 +279,7 @@ class ProjectChooser:
         for _ in range(_MOST_LOOSENED):
             others = (
                 *wanted.others(),
+                *(_unstated_needs(choices) if choices[1:] else ()),
                 *(f"{name}=={version}" for name, version in wanted.limits.items()),
                 "pip",
                 "setuptools",
@@ -360,7 +384,8 @@ class ProjectChooser:
             broken = self._trial(tuple(pins.values())).broken()
             if (first := next((one for one in broken if one.wanted.path not in hopeless), None)) is None:
                 break
-            if step := self._step(found, stepping.ways_out(context, self._wheels, first, pins, found.wanted)):
+            ways = stepping.ways_out(context, self._wheels, first, pins, found.wanted, self._authors_day)
+            if step := self._step(found, ways):
                 name, other = step
                 said.append(f"{name} is {other.wanted.limits[name]}, because {stepping.in_words(first, versions)}")
                 found = other._replace(reasons=found.reasons)
@@ -370,6 +395,23 @@ class ProjectChooser:
                 )
         found.wanted.notes += hopeless.values()
         return found._replace(reasons=(*found.reasons, *said))
+
+    def _with_older_framework(self, found: ProjectDesign, used: list[Framework]) -> ProjectDesign:
+        """A package that the code holds at an old release may need a name that the framework has dropped."""
+        broken, own = self._trial(tuple(found.design.plan.wheels)).broken(), self._project.code
+        outdated = [
+            code.Outdated(removal._replace(change=f"change the code so that it takes a later {one.asker}"), one.start)
+            for one in broken
+            for removal in old_code.IN_PYTHON
+            if one.asker and removal.framework in self._order.frameworks and removal.covers(one.wanted.path)
+        ]
+        if outdated:
+            self._project = self._project._replace(code=own._replace(outdated=(*own.outdated, *outdated)))
+            with suppress(NothingFits):
+                other = self._first_that_fits(used)
+                if len(self._trial(tuple(other.design.plan.wheels)).broken()) < len(broken):
+                    return other
+        return found
 
     def _step(self, found: ProjectDesign, ways: Iterable[tuple[str, str]]) -> tuple[str, ProjectDesign] | None:
         """Return the first move to a release whose own imports work; failing that, the first that can be made."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date
 from functools import partial
 
 from packaging.version import Version
@@ -31,11 +32,12 @@ def in_words(broken: BrokenImport, versions: Mapping[str, str]) -> str:
 
 
 def ways_out(
-    context: Context, wheels: WheelModules, broken: BrokenImport, pins: Mapping[str, Pin], wanted: Requirements
-) -> Iterator[tuple[str, str]]:
+    context: Context, wheels: WheelModules, broken: BrokenImport, pins: Mapping[str, Pin], wanted: Requirements,
+    day: date,
+) -> Iterator[tuple[str, str]]:  # fmt: skip
     """Yield the nearest release of the provider that has the name, and then that of the asker that does without.
 
-    A provider whose pin was given up also offers the pinned release, which the code was written for.
+    A provider that was set free also offers what the code was written for: its pin, or else its release of `day`.
     """
 
     def has(modules: Modules) -> bool:
@@ -62,8 +64,11 @@ def ways_out(
             releases = Releases(partial(highest, context.resolve, name, own), partial(passes, name, test))
             if found := nearest(releases, Version(pins[name].version)):
                 yield name, str(found)
-            if found and name == broken.provider and name in wanted.loosened and (pin := _exact(wanted, name)):
+            if found and name == broken.provider and name in wanted.loosened:
                 with suppress(Unresolvable):
+                    pin = _exact(wanted, name) or Version(
+                        context.resolve([name], as_of=day, dependencies=False).pins[name].version
+                    )
                     if pin != found and passes(name, test, pin):
                         yield name, str(pin)
 
