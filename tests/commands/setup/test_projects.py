@@ -981,6 +981,15 @@ def test_code_that_has_outgrown_the_python_of_its_recipe(shop, monkeypatch):
     assert [severity for severity, text in linted(shop, monkeypatch, folder) if "Python 3.10" in text] == ["error"]
 
 
+def test_what_only_an_extra_brings_is_left_out_if_it_cannot_be_built(shop):
+    system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    shop.index.sdist("physics", "1", [], files={"backend.py": "raise RuntimeError", "pyproject.toml": system})
+    shop.index.wheel("arena", "1", ["physics; extra == 'robots'"], files={"arena/__init__.py": ""})
+    report = setup(shop, write(shop, "2024-06-01", "tensorflow\narena[robots]", "import arena"), change_versions=True)
+    assert (report.result, report.packages["arena"]) == ("built", "1")
+    assert "lacks physics, because physics==1 has no wheel" in report.problems[0]
+
+
 def test_a_framework_without_a_wheel_for_the_python_of_the_recipe(shop):
     offer_jax(shop, tag=f"cp3{sys.version_info.minor}-none-any")
     folder = write(shop, "2024-06-01", "jax\njaxlib", "import jax")

@@ -33,7 +33,8 @@ def build_without(
             failed = re.search(r"Failed to build `([\w.-]+)==", str(error))
             pins = _graph(plan, found.context) if failed else {}
             gone = _with_askers(failed[1], pins) if failed and failed[1] in pins else set()
-            names = sorted(gone.intersection(wanted))
+            # The graph is without extras, so what only an extra brings has no asker in it.
+            names = sorted(name for name in gone if name in wanted or not pins[name].required_by)
             is_needed = any(is_gpu_layer(name) or _is_imported(name, code) for name in gone)
             if is_needed or not names or len(said) >= _MOST_FAILURES:
                 raise
