@@ -464,3 +464,17 @@ def test_the_readme_of_a_linked_folder_serves_where_there_is_no_recipe(tmp_path,
     found = project(tmp_path, files)
     wanted = (["jax"], ("train.py",)) if has_own else (["torch"], ("demo/live/camera.py",))
     assert (requirements(found), found.code.entries) == wanted
+
+
+@pytest.mark.parametrize(
+    ("main", "first"),
+    [
+        ("import torch\ntorch.amp.GradScaler\ndef go(): torch.amp.custom_fwd()", ("2.4", 3)),
+        ("from torch.nn.attention.flex_attention import flex_attention", ("2.5", 1)),
+        ("import torch\ntorch.cuda.amp.custom_fwd", None),
+        ("import torch\nif torch.__version__ > '2.4': torch.amp.custom_fwd", None),
+    ],
+)
+def test_code_for_a_later_pytorch(tmp_path, main, first):
+    least = project(tmp_path, {"main.py": main}).code.torch
+    assert (least and (str(least.value), least.origin.line)) == first

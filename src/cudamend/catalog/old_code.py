@@ -52,6 +52,16 @@ IN_PYTHON = (
     Removal("pillow", "10", r"PIL\.Image\.(?:ANTIALIAS|CUBIC|LINEAR)", "write LANCZOS, BICUBIC or BILINEAR there"),
     Removal("numpy", "1.24", r"numpy\.(?:float|int|object|str)", "write float for np.float, int for np.int, and so on"),
 )  # fmt: skip
+NEW_IN_TORCH = {
+    "2.3": r"amp\.GradScaler|nn\.attention\.sdpa_kernel",
+    "2.4": r"amp\.custom_[fb]wd|nn\.RMSNorm|library\.(?:custom_op|register_fake)|serialization\.add_safe_globals",
+    "2.5": r"nn\.attention\.flex_attention",
+    "2.6": r"accelerator|distributed\.fsdp\.fully_shard",
+}
+"""The other way round: names that late changes bring into older projects, by the first release that has them.
+
+Source: PyTorch's wheels.
+"""
 IN_CXX = (
     Removal("torch", "1.5", r"^[ \t]*(?:#define \w+\(\w+\) )?AT_CHECK\(", "write TORCH_CHECK for AT_CHECK"),
     Removal("torch", "1.11", r"^#include <THC/THC\.h>", "drop THC/THC.h, and use ATen's and c10's functions"),

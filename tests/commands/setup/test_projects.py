@@ -1015,3 +1015,14 @@ def test_a_second_framework_may_not_hold_back_what_the_first_imports(shop, monke
     offer_jax(shop)
     folder = write(shop, "2024-06-01", "jax\ntensorflow\ntrainer", "import jax, tensorflow")
     assert setup(shop, folder, dry_run=True, change_versions=True).packages["trainer"] == "2.0"
+
+
+@pytest.mark.parametrize(("pins", "series"), [("torch", "2.4"), ("torch<2.2", "2.1"), ("torchvision==0.16.2", "2.1")])
+def test_a_later_name_moves_pytorch_unless_it_is_pinned(shop, pins, series):
+    project = read_project(write(shop, "2024-01-01", pins, "import torch\ntorch.amp.custom_fwd"), ())
+    options = SetupOptions(["torch"], gpu="RTX 4090", driver="580", torch_index=False)
+    order = read_order(["torch"], Stack(), False)._replace(hardware=hardware_for(options, shop.environ, shop.root))
+    chooser = chooser_for(options, order.hardware, shop.environ, print)
+    nearest = solver.Nearest(project, Requirements.of(project.declared), project.day, order, chooser)
+    first = nearest.candidates(FRAMEWORKS["torch"])[0]
+    assert (str(first.version.series), len(list(nearest.moved_on([first])))) == (series, series == "2.4")

@@ -51,6 +51,7 @@ class Code(NamedTuple):
     compiling: tuple[Origin, ...] = ()  # the lines that compile an extension as they are imported
     patched: frozenset[str] = frozenset()  # the names of other packages that it supplies itself
     python: Fact[Version] | None = None  # the least on which the main entry can be imported
+    torch: Fact[Version] | None = None  # the first that has the newest name which the code uses
 
 
 def read(declared: Declared) -> Code:
@@ -76,7 +77,7 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
     own = {part.partition(".")[0] for file in files if not file.endswith(_SOURCES) for part in file.split("/")}
     own.add(own_name)
     imports: dict[Import, Origin] = {}
-    outdated, pythons = list[Outdated](), list[Fact[Version]]()
+    outdated, pythons, torches = list[Outdated](), list[Fact[Version]](), list[Fact[Version]]()
     of_main, patched, added = set[Origin](), set[str](), list[Path]()
     pending, seen = [(folder / entry, entry) for entry in reversed(entries)], set[Path]()
     while pending:  # the last in comes first, so the main entry is followed to its end before the others
@@ -88,7 +89,9 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
         if (tree := parsed(source)) is None:
             continue
         lines = text_of(file).split("\n")
-        outdated += (Outdated(removal, _origin(file, lines, line)) for removal, line in _removed_names(tree))
+        used = _used_names(tree)
+        outdated += (Outdated(removal, _origin(file, lines, line)) for removal, line in _removed_names(used))
+        torches += (Fact(first, _origin(file, lines, line)) for first, line in _new_names(used))
         if entry == entries[0] and (least := least_python(tree)):
             pythons.append(Fact(least[0], _origin(file, lines, least[1])))
         names = scope.bindings(tree.body, "__main__")  # which leaves relative imports out of the uses
@@ -110,9 +113,16 @@ def _followed(declared: Declared, files: list[str], roots: list[Path], entries: 
     for package in declared.packages:
         outdated += _removed_in_cxx([folder / file for file in files if file.endswith(_SOURCES)], package)
     compiling = tuple(origin for one, origin in imports.items() if one.is_use and one.path in COMPILES_AT_ONCE)
-    python = max(pythons, key=lambda one: one.value, default=None)
+    python, torch = (max(facts, key=lambda one: one.value, default=None) for facts in (pythons, torches))
     return Code(
-        entries, tuple(imports.items()), tuple(outdated), frozenset(of_main), compiling, frozenset(patched), python
+        entries,
+        tuple(imports.items()),
+        tuple(outdated),
+        frozenset(of_main),
+        compiling,
+        frozenset(patched),
+        python,
+        torch,
     )
 
 
@@ -201,8 +211,8 @@ def _origin(file: Path, lines: list[str], line: int) -> Origin:
     return Origin(shown, line, "".join(lines[line - 1 : line]).strip()[:300])
 
 
-def _removed_names(tree: ast.Module) -> Iterator[tuple[Removal, int]]:
-    """Yield the first use of each removed name, in a file that does not ask for its framework's version."""
+def _used_names(tree: ast.Module) -> list[tuple[str, int]]:
+    """Return the dotted names that the module takes from others, each with its line."""
     aliases = {
         name: ".".join(filter(None, (way.source, way.original)))
         for name, ways in scope.bindings(tree.body).items()
@@ -222,6 +232,17 @@ def _removed_names(tree: ast.Module) -> Iterator[tuple[Removal, int]]:
         if isinstance(node, ast.Attribute):
             first, _, rest = scope.dotted(node).partition(".")
             used += [(f"{aliases[first]}.{rest}", node.lineno)] if first in aliases else []
+    return used
+
+
+def _new_names(used: list[tuple[str, int]]) -> Iterator[tuple[Version, int]]:
+    for first, pattern in old_code.NEW_IN_TORCH.items() if "torch.__version__" not in dict(used) else ():
+        lines = [line for name, line in used if re.match(rf"torch\.(?:{pattern})(?:\.|$)", name)]
+        yield from [(Version(first), min(lines))] if lines else []
+
+
+def _removed_names(used: list[tuple[str, int]]) -> Iterator[tuple[Removal, int]]:
+    """Yield the first use of each removed name, in a file that does not ask for its framework's version."""
     for removal in old_code.IN_PYTHON:
         if all(name != f"{removal.framework}.__version__" for name, _ in used):
             lines = [line for name, line in used if removal.covers(name)]

@@ -66,6 +66,7 @@ class Nearest(NamedTuple):
         choices = with_machine_code(stack, [*pinned, *self.chooser.candidates(self.order, framework)])
         choices += self._early_build(framework, choices)
         choices = fully_supporting(stack, self._taking_its_code(framework, choices))
+        choices = self._having_its_names(framework, choices)
         rows = releases.table(framework.name).releases
         own = [row for row in rows if admits(allowed, row)] or list(rows)
         # A row that spans several series has the day of its last, and began after the row before.
@@ -103,6 +104,14 @@ class Nearest(NamedTuple):
             )
         return [build for build in choices if all(build.version.below(one.removal.gone_in) for one in outdated)]
 
+    def _having_its_names(self, framework: Framework, choices: list[Choice]) -> list[Choice]:
+        """Drop the builds from before a name in the code. A pin on one of them shows that the code gets by without."""
+        least, allowed = self.project.code.torch, self.wanted.allowed_of(framework)
+        if framework.name != "torch" or not least or self._row_of_add_ons(framework):
+            return choices
+        late = [one for one in choices if not one.version.below(least.value)]
+        return late if any(allowed.contains(str(one.version)) for one in late) else choices
+
     def _outdated(self, framework: Framework) -> list[Outdated]:
         outdated = self.project.code.outdated
         return [one for one in outdated if one.removal.framework == framework.name and one.removal.stops]
@@ -119,6 +128,15 @@ class Nearest(NamedTuple):
                     f"{origin.source}, line {origin.line}, needs {choice.framework.title} before {removal.gone_in}"
                     f"{early}. For a later one, {removal.change}"
                 )
+
+    def moved_on(self, choices: Sequence[Choice]) -> Iterator[str]:
+        """Yield the line of code that takes a build from after the project's day."""
+        least = self.project.code.torch
+        for choice in (one for one in choices if one.framework.name == "torch" and one.release):
+            released = (choice.release and choice.release.released) or self.day
+            if least and choice.version.matches(least.value) and released > self.day:
+                origin = least.origin
+                yield f"{origin.source}, line {origin.line}, uses a name that came with PyTorch {least.value}"
 
     def _row_of_add_ons(self, framework: Framework) -> releases.Release | None:
         """Return the release that a pinned add-on, such as torchvision, was made for."""

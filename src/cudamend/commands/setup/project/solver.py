@@ -235,7 +235,11 @@ class ProjectChooser:
             if found:
                 best = self._with_undeclared(min(found, key=lambda one: len(one.departures)))
                 best = self._with_names_mended(self._with_numpy_for_late_wheels(self._with_one_opencv(best)))
-                why = (*self._nearest.held_back(choices), *(f"Not {text}" for text in refused[:2]))
+                why = (
+                    *self._nearest.held_back(choices),
+                    *self._nearest.moved_on(choices),
+                    *(f"Not {text}" for text in refused[:2]),
+                )
                 return best._replace(reasons=(*best.reasons, *why))
             refused += failures[:1]
         raise NothingFits(
