@@ -55,6 +55,7 @@ NOT_IN_A_BUILD = ("numpy", "Cython", "pip")
 """What old build scripts import without asking for it."""
 HARD_TO_COMPILE = {
     "av": "FFmpeg's headers", "h5py": "HDF5's headers", "llvmlite": "its own release of LLVM",
+    "mujoco": "MuJoCo's library in MUJOCO_PATH", "mujoco-py": "a MuJoCo of its time",
     "onnx": "Protobuf's compiler", "scipy": "Fortran and BLAS", "tokenizers": "a Rust of its time",
 }  # fmt: skip
 """What their sources need beyond a C compiler."""

@@ -1026,3 +1026,12 @@ def test_a_later_name_moves_pytorch_unless_it_is_pinned(shop, pins, series):
     nearest = solver.Nearest(project, Requirements.of(project.declared), project.day, order, chooser)
     first = nearest.candidates(FRAMEWORKS["torch"])[0]
     assert (str(first.version.series), len(list(nearest.moved_on([first])))) == (series, series == "2.4")
+
+
+@pytest.mark.parametrize(("of_conda", "severity"), [("patchelf", "error"), ("einops", "warning")])
+def test_lint_is_sure_of_a_hard_build_unless_conda_may_help(shop, monkeypatch, of_conda, severity):
+    shop.index.wheel("patchelf", "1.0")
+    shop.index.sdist("mujoco", "3.5", [])
+    folder = write(shop, "2024-06-01", "mujoco", "import os")
+    shop.write("project/README.md", f"# Install\n```\nconda install {of_conda}\npip install -r requirements.txt\n```")
+    assert [level for level, text in linted(shop, monkeypatch, folder) if "MUJOCO_PATH" in text] == [severity]

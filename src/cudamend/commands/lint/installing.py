@@ -21,6 +21,7 @@ from cudamend.sources.project.declared import Declared
 from cudamend.sources.recipe import build_script
 
 _LARGEST_SOURCE = 20 << 20
+_TOOLS = {"ninja", "patchelf", "setuptools"}  # conda's other packages may bring what a build needs
 
 
 class FailingBuild(NamedTuple):
@@ -62,7 +63,7 @@ def failing_builds(
         origin = origins.get(pin.name) or Origin(declared.requirements[0].origin.source, None, pin.name)
         lacks = f"{pin.name} {pin.version} has no wheel{assumed or f' for Python {context.target.python}'}"
         if needs := breaks.HARD_TO_COMPILE.get(pin.name):
-            yield FailingBuild(f"{lacks}, and compiling it takes {needs}", origin, not declared.of_conda)
+            yield FailingBuild(f"{lacks}, and compiling it takes {needs}", origin, declared.of_conda <= _TOOLS)
         elif reason := _stops(_source(context, pin), context):
             yield FailingBuild(f"The setup.py of {pin.name} {pin.version} {reason}", origin, declared.is_isolated)
         elif period.has_other_wheels(context, pin):
