@@ -1035,3 +1035,13 @@ def test_lint_is_sure_of_a_hard_build_unless_conda_may_help(shop, monkeypatch, o
     folder = write(shop, "2024-06-01", "mujoco", "import os")
     shop.write("project/README.md", f"# Install\n```\nconda install {of_conda}\npip install -r requirements.txt\n```")
     assert [level for level, text in linted(shop, monkeypatch, folder) if "MUJOCO_PATH" in text] == [severity]
+
+
+def test_a_package_that_is_built_in_the_environment_finds_wheel_there(shop):
+    shop.index.wheel("wheel", "0.45", files={"wheel/__init__.py": ""})
+    folder = write(shop, "2024-06-01", "tensorflow", "import os")
+    shop.write("project/README.md", "# Install\n```\npip install -r requirements.txt\npip install .\n```")
+    system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    shop.write("project/pyproject.toml", system)
+    shop.write("project/backend.py", "import pip, wheel\nraise RuntimeError('it got this far')")
+    assert "it got this far" in setup(shop, folder).problems[0]

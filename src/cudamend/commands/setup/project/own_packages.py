@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -38,6 +39,7 @@ from cudamend.system.files import text_of
 _HOOK = "_cudamend_project"
 _REASON = "The project installs it"
 _NO_SOLUTION = "No solution found"
+_WHEEL = "wheel<0.46"  # setuptools before 70.1 builds nothing without it
 _NO_EXTENSION = re.compile(r"--(?:no|without|skip|disable)[-_].*(?:cuda|ext)")
 _IN_PLACE = pip.arguments(Install((), isolated=False), for_uv=True)[1:]
 
@@ -135,6 +137,8 @@ def install(
                         build = source.plan_build(context, name, origin, host)
                         uv(*keeping, str(compile_wheel(name, build, machine, progress)))
                     else:  # an old setup.py imports pip or NumPy without saying so
+                        with suppress(UvFailed):
+                            uv(*keeping, _WHEEL)
                         uv(*_IN_PLACE, *arguments)
             except UvFailed as error:
                 yield f"{name} could not be installed: {_reason(error)}"
