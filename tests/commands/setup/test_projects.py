@@ -548,7 +548,8 @@ def test_builds_that_exclude_each_other_are_not_tried_with_the_project_s_package
             said.append(text)
 
     shop.index.wheel("torch", "2.9.1", ["numpy<1"])
-    shop.index.wheel("torch", "2.10.0")
+    shop.index.wheel("torch", "2.10.0", ["typing-extensions"])
+    shop.index.wheel("typing-extensions", "4.12")
     shop.index.wheel("numpy", "0.9")
     extra = [f"{name}; extra == 'and-cuda'" for name in shop.offer_nvidia("12.5", "9.10.2.21")]
     shop.offer_tensorflow("2.22.0", "12.5", "9.10", requires=["numpy>=1", *extra], finds_wheels=True)
@@ -1045,3 +1046,14 @@ def test_a_package_that_is_built_in_the_environment_finds_wheel_there(shop):
     shop.write("project/pyproject.toml", system)
     shop.write("project/backend.py", "import pip, wheel\nraise RuntimeError('it got this far')")
     assert "it got this far" in setup(shop, folder).problems[0]
+
+
+@pytest.mark.parametrize(("allowed", "said"), [(True, "without its requirements, since physics"), (False, "could not")])
+def test_a_repository_with_a_requirement_that_cannot_be_built(shop, allowed, said):
+    system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    shop.index.sdist("physics", "1", [], files={"backend.py": "raise RuntimeError", "pyproject.toml": system})
+    shop.index.wheel("marker", "1.0", ["physics"], files={"marker/__init__.py": ""})
+    wheel = shop.index.url.replace("/simple", "/files/marker-1.0-py3-none-any.whl")
+    folder = write(shop, "2024-06-01", f"tensorflow\nmarker @ {wheel}", "import marker")
+    report = setup(shop, folder, change_versions=allowed)
+    assert (report.exit_code, said in report.problems[0]) == (not allowed, True)

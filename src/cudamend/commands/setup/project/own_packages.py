@@ -141,7 +141,13 @@ def install(
                             uv(*keeping, _WHEEL)
                         uv(*_IN_PLACE, *arguments)
             except UvFailed as error:
-                yield f"{name} could not be installed: {_reason(error)}"
+                said = f"{name} could not be installed: {_reason(error)}"
+                needed = re.search(r"Failed to build `([\w.-]+)==", str(error))
+                if needed and change_versions and arguments[:1] == keeping[:1]:
+                    with suppress(UvFailed):
+                        uv("--no-deps", *arguments)
+                        said = f"{name} is installed without its requirements, since {needed[1]} cannot be built"
+                yield said
             except (RepairError, Unresolvable) as error:
                 yield f"{name} could not be installed: {error}"
     link_sources(declared, Path(python.site))
