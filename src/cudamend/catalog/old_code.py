@@ -52,6 +52,7 @@ IN_PYTHON = (
     Removal("pillow", "10", r"PIL\.Image\.(?:ANTIALIAS|CUBIC|LINEAR)", "write LANCZOS, BICUBIC or BILINEAR there"),
     Removal("numpy", "1.24", r"numpy\.(?:float|int|object|str)", "write float for np.float, int for np.int, and so on"),
 )  # fmt: skip
+WITH_NEW_NAMES = "torch"
 NEW_IN_TORCH = {
     "2.3": r"amp\.GradScaler|nn\.attention\.sdpa_kernel",
     "2.4": r"amp\.custom_[fb]wd|nn\.RMSNorm|library\.(?:custom_op|register_fake)|serialization\.add_safe_globals",

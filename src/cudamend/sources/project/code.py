@@ -236,9 +236,11 @@ def _used_names(tree: ast.Module) -> list[tuple[str, int]]:
 
 
 def _new_names(used: list[tuple[str, int]]) -> Iterator[tuple[Version, int]]:
+    """Yield the release that brought each late name, with its first line, unless the file asks for the version."""
     for first, pattern in old_code.NEW_IN_TORCH.items() if "torch.__version__" not in dict(used) else ():
         lines = [line for name, line in used if re.match(rf"torch\.(?:{pattern})(?:\.|$)", name)]
-        yield from [(Version(first), min(lines))] if lines else []
+        if lines:
+            yield Version(first), min(lines)
 
 
 def _removed_names(used: list[tuple[str, int]]) -> Iterator[tuple[Removal, int]]:

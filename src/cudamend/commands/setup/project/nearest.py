@@ -9,6 +9,7 @@ from msgspec import structs
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cudamend.catalog import addons, breaks, releases
+from cudamend.catalog.old_code import WITH_NEW_NAMES
 from cudamend.commands.setup import reasons
 from cudamend.commands.setup.order import Order
 from cudamend.commands.setup.project import period
@@ -107,7 +108,7 @@ class Nearest(NamedTuple):
     def _having_its_names(self, framework: Framework, choices: list[Choice]) -> list[Choice]:
         """Drop the builds from before a name in the code. A pin on one of them shows that the code gets by without."""
         least, allowed = self.project.code.torch, self.wanted.allowed_of(framework)
-        if framework.name != "torch" or not least or self._row_of_add_ons(framework):
+        if framework.name != WITH_NEW_NAMES or not least or self._row_of_add_ons(framework):
             return choices
         late = [one for one in choices if not one.version.below(least.value)]
         return late if any(allowed.contains(str(one.version)) for one in late) else choices
@@ -132,7 +133,7 @@ class Nearest(NamedTuple):
     def moved_on(self, choices: Sequence[Choice]) -> Iterator[str]:
         """Yield the line of code that takes a build from after the project's day."""
         least = self.project.code.torch
-        for choice in (one for one in choices if one.framework.name == "torch" and one.release):
+        for choice in (one for one in choices if one.framework.name == WITH_NEW_NAMES and one.release):
             released = (choice.release and choice.release.released) or self.day
             if least and choice.version.matches(least.value) and released > self.day:
                 origin = least.origin

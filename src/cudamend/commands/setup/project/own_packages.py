@@ -41,6 +41,7 @@ _REASON = "The project installs it"
 _NO_SOLUTION = "No solution found"
 _WHEEL = "wheel<0.46"  # setuptools before 70.1 builds nothing without it
 _NO_EXTENSION = re.compile(r"--(?:no|without|skip|disable)[-_].*(?:cuda|ext)")
+_ALONE = pip.arguments(Install((), alone=True), for_uv=True)[1:]
 _IN_PLACE = pip.arguments(Install((), isolated=False), for_uv=True)[1:]
 
 
@@ -145,7 +146,7 @@ def install(
                 needed = re.search(r"Failed to build `([\w.-]+)==", str(error))
                 if needed and change_versions and arguments[:1] == keeping[:1]:
                     with suppress(UvFailed):
-                        uv("--no-deps", *arguments)
+                        uv(*_ALONE, *arguments)
                         said = f"{name} is installed without its requirements, since {needed[1]} cannot be built"
                 yield said
             except (RepairError, Unresolvable) as error:
