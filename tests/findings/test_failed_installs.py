@@ -1,7 +1,11 @@
 """An install that fails for a reason of its own, and its first cure. The lines are what pip, uv and Poetry print."""
 
+import msgspec
 import pytest
-from support import first, run
+from support import first, run, stack_of
+
+from cudamend.model.stack import Stack
+from cudamend.sources.snapshot import validate
 
 
 def built(name, error, release="1.2.3"):
@@ -104,3 +108,17 @@ def test_a_uv_project_gets_the_build_tools_before_the_build():
 ])  # fmt: skip
 def test_a_line_that_is_no_requirement_here(text, advice):
     assert advice in first(text).remedies[0].summary
+
+
+@pytest.mark.parametrize(("text", "written", "edited"), [
+    (built("numpy", "error: no"), '"release":"1.2.3"', '"release":"next"'),
+    ("RuntimeError: Dataset scripts are no longer supported", '"pin":"datasets<4"', '"pin":"stranger"'),
+])  # fmt: skip
+def test_a_stored_report_cannot_name_another_release_or_package(text, written, edited):
+    stack = stack_of(text)
+    stored = msgspec.json.encode(stack, enc_hook=str).decode()
+    validate.check(stack)
+    assert written in stored
+    changed = msgspec.json.decode(stored.replace(written, edited), type=Stack, dec_hook=lambda kind, value: kind(value))
+    with pytest.raises(msgspec.ValidationError):
+        validate.check(changed)

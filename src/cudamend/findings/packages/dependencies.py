@@ -55,7 +55,7 @@ DEPENDENCY_API = Message(
         "No module named 'pkg_resources'", "cannot import name 'packaging' from 'pkg_resources'",
         "module 'distutils' has no attribute 'version'", dependency="setuptools",
     ),
-    order=390,
+    order=390, optional_details={"pin": r"pydantic<2|deepspeed<0\.16|datasets<4|peft>=0\.6"},
 )  # fmt: skip
 KERAS_OTHER_RELEASE = Message(
     "keras-other-release",

@@ -30,6 +30,8 @@ def _flaws(stack: Stack) -> Iterator[str]:
         for target in build.architectures.value if build.architectures else ():
             if not re.fullmatch(_TARGET, target):
                 yield f"{target[:40]!r} is no GPU architecture"
+    if any(one.release and not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4})+", one.release) for one in stack.failures):
+        yield "the release of a failed build is no version"
     if stack.job and stack.job.mentions() > _MOST_MENTIONS:
         yield f"the limit is {_MOST_MENTIONS:,} ranks in all of a job's stories and calls"
     for symptom in stack.symptoms:
