@@ -135,7 +135,7 @@ def test_keras_2_is_found_for_a_tensorflow_that_the_log_does_not_name(open_termi
 @pytest.mark.parametrize("requirement", ["visdom==0.2.4", "gym==0.21.0", "omegaconf==2.0.6"])
 def test_an_install_that_failed_goes_through(open_terminal, requirement):
     terminal = open_terminal("pip", "3.11")
-    install = f"{terminal.python} -m pip install {requirement}"
+    install = f"{terminal.python} -m pip install --no-cache-dir {requirement}"  # or a wheel built earlier serves
     terminal.must(f"{terminal.python} -m pip install --upgrade pip")
     assert terminal.type(install).returncode != 0
     terminal.must(*cudamend.explain(terminal.screen(install)).findings[0].remedies[0].commands, install)
