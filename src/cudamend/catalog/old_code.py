@@ -59,7 +59,7 @@ NEW_IN_TORCH = {
     "2.5": r"nn\.attention\.flex_attention",
     "2.6": r"accelerator|distributed\.fsdp\.fully_shard",
 }
-"""The other way round: names that late changes bring into older projects, by the first release that has them.
+"""Names that came with a later PyTorch than many projects pin, by the first release that has them.
 
 Source: PyTorch's wheels.
 """

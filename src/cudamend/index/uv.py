@@ -24,6 +24,12 @@ _KEPT = 'cache-control = { api = "max-age=300", files = "max-age=300" }'
 class UvFailed(Exception):
     """uv exited with an error. The message is uv's own, unless an index refused the login."""
 
+    @property
+    def unbuilt(self) -> str | None:
+        """The package from an index whose build failed, if that is what stopped uv."""
+        found = re.search(r"Failed to build `([\w.-]+)==", str(self))
+        return found[1] if found else None
+
 
 @cache
 def _default_index() -> str:

@@ -9,10 +9,7 @@ from cudamend.findings.libraries.other_libraries import OTHER_LIBRARY_MISSING
 from cudamend.findings.memory.gpu import MEMORY_TAKEN_AT_START
 from cudamend.findings.packages.arm_builds import no_wheel_has_cuda
 from cudamend.findings.packages.cpu_builds import CPU_ONLY_PACKAGE
-from cudamend.findings.packages.resolvers import (
-    RELEASE_NOT_OFFERED,
-    REQUIREMENTS_CONFLICT,
-)
+from cudamend.findings.packages.resolvers import RELEASE_NOT_OFFERED, REQUIREMENTS_CONFLICT
 from cudamend.findings.program.job_script import ENVIRONMENT_NOT_ACTIVE, PROGRAM_NOT_FOUND, PYTHON_IS_THE_SYSTEMS
 from cudamend.findings.unknown import was_told_to_stop
 from cudamend.frameworks import FRAMEWORKS

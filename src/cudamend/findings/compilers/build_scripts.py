@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from cudamend.catalog import breaks, modules
-from cudamend.catalog.dependencies import REMOVED_FROM_PYTHON
 from cudamend.findings.compilers.failed_build import BUILD_FAILED
 from cudamend.findings.cure import Case, Cure, adapts
 from cudamend.findings.packages.dependencies import DEPENDENCY_ABSENT, DEPENDENCY_OF_OTHER_RELEASE
@@ -13,7 +12,7 @@ from cudamend.model.actions import Install, NewEnvironment
 from cudamend.model.stack import Failure
 from cudamend.model.version import Version
 
-_BUILD_TOOLS = {"Cython": "cython", "pybind11": "pybind11", "skbuild": "scikit-build", "wheel": "wheel", "pip": "pip"}
+_BUILD_TOOLS = {"Cython": "cython", "skbuild": "scikit-build", "wheel": "wheel", "pip": "pip"}
 _PROGRAMS_ON_INDEX = r"command '(swig|cmake|ninja)' failed: No such file|No such file or directory: '(swig|cmake)'"
 # What build scripts and old build tools use, and Python 3.12 lacks.
 _GONE_WITH_3_12 = r"ImpImporter|SafeConfigParser|'distutils|'imp'"
@@ -24,18 +23,18 @@ _OLD_TOOLS = {
 
 
 @adapts(BUILD_FAILED, DEPENDENCY_OF_OTHER_RELEASE, DEPENDENCY_ABSENT)
-def _before_the_general(case: Case, general: list[Cure]) -> list[Cure]:
+def _for_a_failed_install(case: Case, general: list[Cure]) -> list[Cure]:
     build = case.stack.ending
     if build is None or build.kind != "build" or case.stack.of_recipe:
         return general
-    own = [*_ready_made(build), *_for_its_script(build)]
+    own = [*_release_with_wheel(build), *_for_its_script(build)]
     if case.diagnosis.fault is BUILD_FAILED:
         return [*own, *general]
     # A package that is only added to the environment does not reach an isolated build.
     return own if own and build.missing and build.missing.kind == "module" else general
 
 
-def _ready_made(build: Failure) -> Iterator[Cure]:
+def _release_with_wheel(build: Failure) -> Iterator[Cure]:
     """Yield the move to a release with a wheel, for a package that hardly anyone compiles."""
     name = build.name.lower().replace("_", "-")
     if name not in modules.COME_AS_WHEELS or not build.release:
@@ -63,7 +62,7 @@ def _for_its_script(build: Failure) -> Iterator[Cure]:
     elif module == "pkg_resources":
         older = f"setuptools<{breaks.WITHOUT_PKG_RESOURCES}"
         yield _built_beside(build, "imports pkg_resources, which setuptools has dropped", (older, "wheel"))
-    elif module not in REMOVED_FROM_PYTHON and (tool := _BUILD_TOOLS.get(module) or modules.DISTRIBUTIONS.get(module)):
+    elif tool := _BUILD_TOOLS.get(module) or modules.DISTRIBUTIONS.get(module):
         yield _built_beside(build, f"imports {module} without asking for it", (tool, "setuptools", "wheel"))
     elif program := re.search(_PROGRAMS_ON_INDEX, said):
         tool = program[1] or program[2]

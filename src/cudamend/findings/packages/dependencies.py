@@ -137,32 +137,8 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
             f"Install a release of {asker} that was made for this Python" if asker else f"Do without {missing.path}"
         )
         yield Cure(f"{change}, or use the Python that it was written for")
-    elif _is_of_rasterizer(case, missing):
-        yield Cure(
-            "Each project has its own rasterizer, under the same name and on no index. In the project's folder, "
-            "compile the one that it comes with. That needs nvcc",
-            Run("git submodule update --init --recursive"),
-            Run(
-                "python -m pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation "
-                "./submodules/diff-gaussian-rasterization"
-            ),
-        )
-    elif missing.path == "whisper.load_model":
-        summary = "The index's whisper is a database, and OpenAI's is openai-whisper. Rename any whisper.py of your own"
-        yield Cure(summary, Uninstall(("whisper",)), Install(("openai-whisper",)))
-    elif missing.kind == "argument" and re.fullmatch("load_in_[48]bit", missing.name):
-        yield Cure(f"transformers 5 takes that only as quantization_config=BitsAndBytesConfig({missing.name}=True)")
-    elif top in _OF_COMFYUI:
-        yield Cure(
-            f"{top} is part of ComfyUI, and on no index. Update ComfyUI and the custom node in the traceback together: "
-            "with Update All in its manager, or with `git pull` in the folder of each"
-        )
-    elif missing.path == "apex.amp":
-        yield Cure(
-            "Apex has dropped amp, and is on no index. Remove it, since most programs then use PyTorch's "
-            "own mixed precision, or build it from a commit of the program's time",
-            Uninstall(("apex",)),
-        )
+    elif cure := _for_well_known_name(case, missing):
+        yield cure
     elif missing.name and case.stack.other_gpu:  # `fix` is only for NVIDIA's machines
         yield from _rewritten_line(case, missing)
         yield from _newer_caller(case)
@@ -183,6 +159,37 @@ def _for_missing_name(case: Case, missing: Missing, lookup: Lookup | None) -> It
     else:
         yield from _rewritten_call(case, missing)
         yield from _newer_caller(case)
+
+
+def _for_well_known_name(case: Case, missing: Missing) -> Cure | None:
+    """Return the cure for a missing name that has one of its own, in place of a search for another release."""
+    if _is_of_rasterizer(case, missing):
+        return Cure(
+            "Each project has its own rasterizer, under the same name and on no index. In the project's folder, "
+            "compile the one that it comes with. That needs nvcc",
+            Run("git submodule update --init --recursive"),
+            Run(
+                "python -m pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation "
+                "./submodules/diff-gaussian-rasterization"
+            ),
+        )
+    if missing.path == "whisper.load_model":
+        summary = "The index's whisper is a database, and OpenAI's is openai-whisper. Rename any whisper.py of your own"
+        return Cure(summary, Uninstall(("whisper",)), Install(("openai-whisper",)))
+    if missing.kind == "argument" and re.fullmatch("load_in_[48]bit", missing.name):
+        return Cure(f"transformers 5 takes that only as quantization_config=BitsAndBytesConfig({missing.name}=True)")
+    if (top := missing.path.partition(".")[0]) in _OF_COMFYUI:
+        return Cure(
+            f"{top} is part of ComfyUI, and on no index. Update ComfyUI and the custom node in the traceback together: "
+            "with Update All in its manager, or with `git pull` in the folder of each"
+        )
+    if missing.path == "apex.amp":
+        return Cure(
+            "Apex has dropped amp, and is on no index. Remove it, since most programs then use PyTorch's "
+            "own mixed precision, or build it from a commit of the program's time",
+            Uninstall(("apex",)),
+        )
+    return None
 
 
 def _rewritten_call(case: Case, missing: Missing) -> Iterator[Cure]:

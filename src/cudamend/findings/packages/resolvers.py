@@ -15,7 +15,8 @@ from cudamend.model.message import Message, wording
 from cudamend.model.version import Version
 
 _WANTED = r" (?P<requirement>[a-z0-9][\w.-]{0,60})(?:\[[\w,-]*\])?(?P<pin>[<>=!~][\w.*+,<>=!~]{1,60})?"
-_OFTEN_RAISED = 5  # a package that has reached this major version makes a new one about as often as Python does a minor
+# From this major version on, a package raises it so often that the same one seldom has a wheel for a later Python.
+_OFTEN_RAISED = 5
 _ONLY_ON_WINDOWS = ("pywin32", "pypiwin32", "pywinpty", "windows-curses", "triton-windows")
 
 NO_RELEASE_OFFERED = Message(

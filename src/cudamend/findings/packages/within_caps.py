@@ -59,9 +59,9 @@ def _older_numpy(case: Case) -> Iterator[Cure]:
     other = "the framework" if case.stack.inspection else raiser or "the package that the traceback ends in"
     name = modules.DISTRIBUTIONS.get(raiser or "")
     upgrade = Cure(f"Upgrade {other}", *([Install((name,), upgrade=True)] if name else []))
-    # All that is compiled loads, so some of it may be too new for NumPy 1.
-    is_one_call = name and case.message_has("Unable to avoid copy")
-    if is_one_call:
+    # Only one call fails. The compiled packages all load, and a lower NumPy could break them.
+    upgrade_first = name and case.message_has("Unable to avoid copy")
+    if upgrade_first:
         yield upgrade
     last, accepted = dependencies.last_before("numpy", limit), accepted_range(case, "numpy")
     if alias and "symbolic" in alias.origin.text and accepted.limit != "1.19":
@@ -71,7 +71,7 @@ def _older_numpy(case: Case) -> Iterator[Cure]:
         yield Cure("Go back to the NumPy that this TensorFlow asks for", goal)
     elif accepted.has(last) and (not python or python.value.below("3.12" if limit == "1.24" else "3.13")):
         yield Cure(f"Keep NumPy below {limit}", Dependency(f"numpy<{limit}", Version(last)))
-    if not is_one_call:
+    if not upgrade_first:
         yield upgrade
     if alias and "symbolic" not in alias.origin.text:
         yield Cure("In your own code, write int, float, bool and object in place of np.int and its like")

@@ -30,7 +30,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     origin: Origin
     name: str = ""  # the exception's class, the signal, the exit code, or the package that was being built
     raised_in: str | None = None  # the installed package, or the library, of the innermost frame
-    called_by: str | None = None  # the nearest other package above that
+    called_by: str | None = None  # the nearest other package above that; for a build, the one that holds it back
     own_frame: Origin | None = None  # the innermost frame in the program's own code
     role: Role = "own"
     about_gpu: bool = False  # false only if neither its message nor its line of code has to do with the GPU

@@ -16,7 +16,8 @@ def least_python(tree: ast.Module) -> tuple[Version, int] | None:
     if all(one.name != "annotations" for node in futures for one in node.names):
         for node in (part for annotation in _evaluated(tree.body) for part in ast.walk(annotation)):
             if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
-                needs += [("3.10", node.lineno)] * (_is_type(node.left) or _is_type(node.right))
+                if _is_type(node.left) or _is_type(node.right):
+                    needs.append(("3.10", node.lineno))
             elif isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name) and node.value.id in _GENERIC:
                 needs.append(("3.9", node.lineno))
     found = ((Version(release), line) for release, line in sorted(needs, key=lambda one: one[1]))

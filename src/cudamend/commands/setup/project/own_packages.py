@@ -143,11 +143,10 @@ def install(
                         uv(*_IN_PLACE, *arguments)
             except UvFailed as error:
                 said = f"{name} could not be installed: {_reason(error)}"
-                needed = re.search(r"Failed to build `([\w.-]+)==", str(error))
-                if needed and change_versions and arguments[:1] == keeping[:1]:
+                if error.unbuilt and change_versions and arguments[:1] == keeping[:1]:
                     with suppress(UvFailed):
                         uv(*_ALONE, *arguments)
-                        said = f"{name} is installed without its requirements, since {needed[1]} cannot be built"
+                        said = f"{name} is installed without its requirements, since {error.unbuilt} cannot be built"
                 yield said
             except (RepairError, Unresolvable) as error:
                 yield f"{name} could not be installed: {error}"

@@ -1,6 +1,5 @@
 """Does without a requirement that cannot be built, where the project's first script is not seen to need it."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
@@ -30,9 +29,9 @@ def build_without(
         try:
             return build(plan), said
         except UvFailed as error:
-            failed = re.search(r"Failed to build `([\w.-]+)==", str(error))
+            failed = error.unbuilt
             pins = _graph(plan, found.context) if failed else {}
-            gone = _with_askers(failed[1], pins) if failed and failed[1] in pins else set()
+            gone = _with_askers(failed, pins) if failed and failed in pins else set()
             # The graph is without extras, so what only an extra brings has no asker in it.
             names = sorted(name for name in gone if name in wanted or not pins[name].required_by)
             is_needed = any(is_gpu_layer(name) or _is_imported(name, code) for name in gone)
